@@ -1,0 +1,59 @@
+"""One module per framework: the only code that imports it, loaded only once the user has imported it."""
+
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+
+from .base import Adapter
+
+ENTRY_POINTS = "gradvet.adapters"  # each is named after the framework's module, and refers to an Adapter class
+
+# The framework's module, and the adapter's module here.
+BUILT_IN = {"torch": "torch", "jax": "jax", "numpy": "numpy"}
+
+
+def _built_in(module: str) -> type[Adapter]:
+    return import_module(f".{module}", __name__).ADAPTER
+
+
+@cache
+def _loaders(third_parties: bool) -> dict[str, Callable[[], type[Adapter]]]:
+    loaders: dict[str, Callable[[], type[Adapter]]] = {k: partial(_built_in, v) for k, v in BUILT_IN.items()}
+    if third_parties:
+        from importlib.metadata import entry_points
+
+        return {point.name: point.load for point in entry_points(group=ENTRY_POINTS)} | loaders
+    return loaders
+
+
+@cache
+def named(module: str) -> Adapter:
+    """The adapter of the framework that is imported as `module`. This imports the framework."""
+    loaders = _loaders(module not in BUILT_IN)
+    if module not in loaders:
+        raise ValueError(f"no adapter for the framework {module!r}; there are: {', '.join(loaders)}")
+    return loaders[module]()()
+
+
+def loaded(*, third_parties: bool = True) -> list[Adapter]:
+    """The adapters of the frameworks that the user has imported."""
+    return [named(module) for module in _loaders(third_parties) if sys.modules.get(module) is not None]
+
+
+_owners: dict[type, Adapter] = {}
+
+
+def owner(value: object) -> Adapter | None:
+    """The adapter whose array `value` is, if any."""
+    kind = type(value)
+    if kind in _owners:
+        return _owners[kind]
+    if kind.__module__ == "builtins":
+        return None
+    for third_parties in (False, True):  # reading entry points takes tens of milliseconds, so it comes last
+        for adapter in loaded(third_parties=third_parties):
+            if adapter.owns(value):
+                _owners[kind] = adapter
+                return adapter
+    return None

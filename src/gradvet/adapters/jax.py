@@ -1,0 +1,128 @@
+"""JAX: arrays, pytrees, and both modes of autodiff."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import jaxpr_as_fun
+
+from ..terms import Native, Vector
+from .base import Adapter, Attribute, Branch, Function, Trace, WrongShape, restricted
+from .numpy import flat_reals, rounded, shaped
+
+
+def _key(entry: Any) -> Hashable:
+    if isinstance(entry, jax.tree_util.GetAttrKey):
+        return Attribute(entry.name)
+    return entry.idx if isinstance(entry, jax.tree_util.SequenceKey) else getattr(entry, "key", str(entry))
+
+
+def _on_host(array: Native) -> bool:
+    return all(device.platform == "cpu" for device in array.devices())
+
+
+class Jax(Adapter):
+    name = "jax"
+    differentiates = True
+    takes_numpy = True
+    conjugates = True
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, jax.Array)
+
+    def read(self, array: Native) -> Vector:
+        if _on_host(array):
+            return flat_reals(array)
+        parts = jnp.stack([array.real, array.imag], -1) if jnp.iscomplexobj(array) else array
+        return parts.reshape(-1).astype(jnp.promote_types(parts.dtype, jnp.float32))
+
+    def write(self, values: Vector, like: Native) -> Native:
+        if isinstance(values, np.ndarray):
+            return jax.device_put(shaped(values, like.dtype, like.shape), like.sharding if like.committed else None)
+        if jnp.iscomplexobj(like):
+            values = jax.lax.complex(values[0::2], values[1::2])
+        return values.astype(like.dtype).reshape(like.shape).copy()
+
+    def rounded(self, values: Vector, like: Native) -> Vector:
+        if isinstance(values, np.ndarray):
+            return rounded(values, like.dtype)
+        return values.astype(jnp.finfo(like.dtype).dtype).astype(values.dtype)
+
+    def cast(self, array: Native, dtype: str) -> Native:
+        return array.astype(dtype)
+
+    def copies(self, arrays: Sequence[Native]) -> list[Native]:
+        """JAX's arrays cannot be overwritten, but a jitted function can donate them, which deletes them."""
+        return list(jax.device_put(list(arrays), may_alias=False))
+
+    def unchanged(self, array: Native, original: Native) -> bool:
+        return not array.is_deleted()
+
+    def adopt(self, value: object) -> Native:
+        return jnp.asarray(value)
+
+    def moved(self, array: Native, device: str) -> Native:
+        platform, _, index = device.partition(":")
+        try:
+            return jax.device_put(array, jax.devices(platform)[int(index or 0)])
+        except (RuntimeError, IndexError) as error:
+            raise ValueError(f"JAX has no device {device!r} here") from error
+
+    def wide(self) -> AbstractContextManager[object]:
+        return jax.enable_x64(True)
+
+    def split(self, value: object) -> Branch | None:
+        if not jax.tree_util.is_tree_node(type(value)):
+            return None
+        children, structure = jax.tree_util.tree_flatten_with_path(value, is_leaf=lambda child: child is not value)
+        return [(_key(path[0]), child) for path, child in children], structure.unflatten
+
+    def stage(self, function: Function, arrays: list[Native]) -> Function:
+        """Trace once: called afresh, a function would compile its scans and loops again for every probe."""
+        try:
+            staged = jaxpr_as_fun(jax.make_jaxpr(function)(arrays))
+        except Exception:  # it branches on values or leaves JAX, so it runs eagerly; an error of its own recurs there
+            return function
+        return lambda values: [jnp.asarray(y) for y in staged(*values)]
+
+    def vjp(
+        self,
+        function: Function,
+        arrays: list[Native],
+        active: Sequence[int],
+        held: Sequence[int],
+        *,
+        nested: bool = False,
+    ) -> Trace:
+        outputs, pullback = jax.vjp(restricted(function, arrays, active), *(arrays[i] for i in active))
+
+        def pull(cotangents: list[Native]) -> list[Native | None]:
+            try:
+                return list(pullback(cotangents))
+            except ValueError as error:
+                if "Custom VJP bwd rule must produce an output with the same" in str(error):
+                    raise WrongShape(str(error)) from error
+                raise
+
+        return Trace(outputs, [True] * len(outputs), pull)
+
+    def jvp(
+        self,
+        function: Function,
+        arrays: list[Native],
+        active: Sequence[int],
+        held: Sequence[int],
+        tangents: list[Native],
+        *,
+        nested: bool = False,
+    ) -> list[Native | None]:
+        return list(jax.jvp(restricted(function, arrays, active), [arrays[i] for i in active], tangents)[1])
+
+    def zeros(self, like: Native) -> Native:
+        return jnp.zeros_like(like)
+
+
+ADAPTER = Jax

@@ -1,0 +1,114 @@
+"""NumPy: arrays and scalars, with hand-written derivatives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..terms import Native, Vector
+from ..vectors import host
+from .base import Adapter, State
+
+_NAMES: dict[np.dtype[np.generic], str] = {}  # `dtype.name` is computed in Python on each use
+
+
+def flat_reals(array: Native) -> Vector:
+    """`Adapter.read` for anything that NumPy can view."""
+    flat = np.ascontiguousarray(array).reshape(-1)
+    if flat.dtype.kind == "c":
+        flat = flat.view(flat.real.dtype)
+    narrow = flat.dtype.itemsize <= 4 and flat.dtype.kind not in "iub"
+    return flat.astype(np.float32 if narrow else np.float64, copy=False)
+
+
+def shaped(values: Vector, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> Native:
+    """The inverse of `flat_reals`, as a new NumPy array."""
+    if dtype.kind == "c":
+        return host(values).astype(np.finfo(dtype).dtype).view(dtype).reshape(shape)  # type: ignore[arg-type]
+    return host(values).astype(dtype).reshape(shape)
+
+
+def rounded(values: Vector, dtype: np.dtype[np.generic]) -> Vector:
+    real = np.finfo(dtype).dtype if dtype.kind == "c" else dtype  # type: ignore[arg-type]
+    return values.astype(real, copy=False).astype(values.dtype, copy=False)
+
+
+def _with_strides(values: Native, like: Native) -> Native:
+    """A copy of `values` that lies in memory as `like` does, unless entries would then overlap."""
+    if like.flags.c_contiguous or 0 in like.strides or like.size == 0:
+        return np.array(values, order="C")
+    reach = [stride * (size - 1) for size, stride in zip(like.shape, like.strides, strict=True)]
+    start = -sum(step for step in reach if step < 0)
+    memory = np.zeros(sum(map(abs, reach)) + like.itemsize, np.uint8)
+    copy = np.ndarray(like.shape, like.dtype, memory, start, like.strides)
+    copy[...] = values
+    return copy if np.array_equal(copy, values, equal_nan=True) else np.array(values, order="C")
+
+
+class Generators(State):
+    """NumPy's global generator, and those among the arguments."""
+
+    def __init__(self, values: Sequence[object]) -> None:
+        self._global = np.random.get_state(legacy=False)
+        self._modern = [(v, v.bit_generator.state) for v in values if isinstance(v, np.random.Generator)]
+        self._legacy = [(v, v.get_state()) for v in values if isinstance(v, np.random.RandomState)]
+        self._global["state"] = {k: np.asarray(v).tolist() for k, v in self._global["state"].items()}  # quicker to set
+
+    def rewind(self) -> None:
+        np.random.set_state(self._global)
+        for generator, state in self._modern:
+            generator.bit_generator.state = state
+        for legacy, old_state in self._legacy:
+            legacy.set_state(old_state)
+
+
+class NumPy(Adapter):
+    name = "numpy"
+    strided = True
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, np.ndarray | np.generic)
+
+    def dtype(self, array: Native) -> str:
+        return _NAMES.get(array.dtype) or _NAMES.setdefault(array.dtype, array.dtype.name)
+
+    def read(self, array: Native) -> Vector:
+        return flat_reals(array)
+
+    def write(self, values: Vector, like: Native) -> Native:
+        array = shaped(values, like.dtype, like.shape)
+        if isinstance(like, np.generic):
+            return array[()]
+        return array if like.flags.c_contiguous else _with_strides(array, like)
+
+    def rounded(self, values: Vector, like: Native) -> Vector:
+        return rounded(values, like.dtype)
+
+    def cast(self, array: Native, dtype: str) -> Native:
+        return array.astype(dtype)
+
+    def copies(self, arrays: Sequence[Native]) -> list[Native]:
+        return [a.copy() if a.flags.c_contiguous or a.dtype.kind not in "fc" else _with_strides(a, a) for a in arrays]
+
+    def dense(self, array: Native) -> Native:
+        return array.copy(order="C")
+
+    def unchanged(self, array: Native, original: Native) -> bool:
+        return bool(array.shape == original.shape and array.tobytes() == original.tobytes())
+
+    def adopt(self, value: object) -> Native:
+        return np.asarray(value)[()] if isinstance(value, int | float | complex) else np.asarray(value)
+
+    def assign(self, array: Native, values: Native) -> None:
+        if not array.flags.writeable:
+            raise ValueError("params: an array is read-only, so it cannot be perturbed in place")
+        array[...] = values
+
+    def state(self, values: Sequence[object], held: Sequence[Native]) -> State:
+        return Generators(values)
+
+    def layouts(self, array: Native) -> dict[str, Native]:
+        wider = np.stack([array, -array], -1)
+        return {"strided": wider[..., 0], "broadcast": np.broadcast_to(wider.reshape(-1)[:1], array.shape)}
+
+
+ADAPTER = NumPy

@@ -1,0 +1,203 @@
+"""A function of a list of the framework's arrays, which can be run and differentiated with no lasting effect."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from .. import adapters
+from ..adapters.base import Adapter, Function, State
+from ..budget import Budget
+from ..formats import widest
+from ..terms import Native
+from .call import Slot
+from .handwritten import Handwritten
+
+T = TypeVar("T")
+Changes = Mapping[int, Native]
+"""New arrays, by position. Every other position keeps its value."""
+
+
+def copies(slots: Sequence[Slot], arrays: Sequence[Native]) -> list[Native]:
+    """Private copies of one array per slot, whichever frameworks they belong to."""
+    result = list(arrays)
+    for adapter in {slot.adapter for slot in slots}:
+        positions = [i for i, slot in enumerate(slots) if slot.adapter is adapter]
+        for position, copy in zip(positions, adapter.copies([arrays[i] for i in positions]), strict=True):
+            result[position] = copy
+    return result
+
+
+@dataclass
+class Program:
+    """`function` maps one array per slot to the floating outputs. `values` holds each slot's value at the point.
+
+    The function never sees `values`, nor the user's own arrays unless it closes over them.
+    """
+
+    adapter: Adapter
+    function: Function
+    slots: list[Slot]
+    values: list[Native]
+    checked: list[int]
+    state: State
+    budget: Budget
+    rules: Handwritten | None = None
+    packed: Callable[[list[Native]], Any] = tuple  # puts one array per output into the containers that f returns
+    output_paths: list[str] = field(default_factory=list)
+    scope: Callable[[], AbstractContextManager[object]] = nullcontext  # in which its arrays can be made
+    wide: bool = False
+    order: int = 1
+    nests_forward: bool = False  # the function itself runs forward mode
+    overwrites: bool = True  # until a call has shown that it leaves its inputs alone
+    _staged: Function | None = field(default=None, init=False)
+    _spare: list[Native] | None = field(default=None, init=False)
+
+    @property
+    def held(self) -> list[int]:
+        return [i for i, slot in enumerate(self.slots) if slot.held]
+
+    @property
+    def portable(self) -> bool:
+        """Whether the gradient can be had at other points. One that was given as a value cannot."""
+        return self.rules is None or self.rules.portable
+
+    def _fresh(self) -> list[Native]:
+        """The arrays for one call: new copies, or those of the last call if the function does not write."""
+        if self._spare is None or self.overwrites:
+            free = [i for i, slot in enumerate(self.slots) if not slot.held]
+            self._spare = [slot.array for slot in self.slots]
+            for i, copy in zip(
+                free, copies([self.slots[i] for i in free], [self.values[i] for i in free]), strict=True
+            ):
+                self._spare[i] = copy
+        return list(self._spare)
+
+    def attempt(self, action: Callable[[list[Native]], T], changes: Changes) -> T:
+        """`action(arrays)` with `changes` in effect, as one evaluation. Whatever it does is undone."""
+        self.budget.spend()
+        with ExitStack() as undo:
+            undo.callback(self.state.rewind)
+            if self.wide:
+                undo.enter_context(self.scope())
+                undo.enter_context(self.state.widened())
+            arrays = self._fresh()
+            for position in self.held:
+                if position in changes or self.overwrites:
+                    undo.callback(self.slots[position].adapter.assign, arrays[position], self.values[position])
+            for position, array in changes.items():
+                if self.slots[position].held:
+                    self.slots[position].adapter.assign(arrays[position], array)
+                else:
+                    arrays[position] = array
+            return action(arrays)
+
+    def _watched(self, action: Callable[[list[Native]], T]) -> Callable[[list[Native]], tuple[T, bool]]:
+        """`action` at the given point, and whether it wrote into an array."""
+
+        def watched(arrays: list[Native]) -> tuple[T, bool]:
+            result = action(list(arrays))
+            triples = zip(self.slots, arrays, self.values, strict=True)
+            return result, not all(slot.adapter.unchanged(now, before) for slot, now, before in triples)
+
+        return watched
+
+    def _call(self, arrays: list[Native]) -> list[Native]:
+        function = self._staged or self.function
+        return function(arrays) if self.rules else self.adapter.call(function, arrays, self.checked, self.held)
+
+    def start(self, read: Callable[[list[Native]], T]) -> T:
+        """The first call, at the given point. It learns what the function writes to, and what state it uses."""
+        with nullcontext() if self.wide else self.state.watch():
+            if self.rules is None:
+                self._stage()
+            first = self._watched(lambda arrays: read(self._call(arrays)))
+            try:
+                result, self.overwrites = self.attempt(first, {})
+            except Exception as error:
+                guarded = self.adapter.guarded(self.function, error)
+                if guarded is None:
+                    raise
+                self.function = guarded
+                result, self.overwrites = self.attempt(first, {})
+        return result
+
+    def _stage(self) -> None:
+        if type(self.adapter).stage is not Adapter.stage:
+            self._staged = self.attempt(lambda arrays: self.adapter.stage(self.function, arrays), {})
+
+    def run(self, changes: Changes, read: Callable[[list[Native]], T]) -> T:
+        """`read(outputs)`, called before anything is undone: an output may be a view of an input."""
+        return self.attempt(lambda arrays: read(self._call(arrays)), changes)
+
+    def pull(
+        self,
+        changes: Changes,
+        cotangents: list[Native],
+        active: Sequence[int],
+        read: Callable[[Mapping[int, Native | None], list[bool], list[Native] | None], T],
+    ) -> T:
+        """`read(gradients by position, which outputs carry one, the outputs if they were computed)`."""
+
+        def backward(arrays: list[Native]) -> T:
+            if self.rules is not None:
+                return read(self.rules.pull(arrays, active, cotangents, self.packed), [True] * len(cotangents), None)
+            trace = self.adapter.vjp(self.function, arrays, active, self.held)
+            return read(dict(zip(active, trace.pull(cotangents), strict=True)), trace.tracked, trace.outputs)
+
+        return self._on_own_copies(backward, changes)
+
+    def push(self, changes: Changes, tangents: list[Native], read: Callable[[list[Native | None]], T]) -> T:
+        """`read(the outputs' tangents)`, for one tangent per checked input."""
+
+        def forward(arrays: list[Native]) -> T:
+            if self.rules is not None:
+                return read(self.rules.push(arrays, self.checked, tangents))
+            nested = self.nests_forward
+            return read(self.adapter.jvp(self.function, arrays, self.checked, self.held, tangents, nested=nested))
+
+        return self._on_own_copies(forward, changes)
+
+    def _on_own_copies(self, action: Callable[[list[Native]], T], changes: Changes) -> T:
+        """A derivative's code may write into the inputs where the function does not, as kernels do to save memory."""
+        before, self.overwrites = self.overwrites, True
+        try:
+            return self.attempt(action, changes)
+        finally:
+            self.overwrites, self._spare = before, None
+
+    def widened(self) -> "Program":
+        """The same function, with every floating array in double precision."""
+        with self.adapter.wide():
+            values = [
+                slot.adapter.cast(value, widest(slot.dtype)) if slot.floating else value
+                for slot, value in zip(self.slots, self.values, strict=True)
+            ]
+        return replace(self, values=values, scope=self.adapter.wide, wide=True, overwrites=True)
+
+    def derivative(self, mode: str, seeds: list[Native]) -> "Program":
+        """The function (x, seeds) -> J(x)ᵀ·seeds, or J(x)·seeds in forward mode. Checking it checks one order more."""
+        count, held, checked, adapter = len(self.slots), self.held, self.checked, self.adapter
+
+        def function(arrays: list[Native]) -> list[Native]:
+            inputs, given = arrays[:count], arrays[count:]
+            if mode == "forward":
+                found = adapter.jvp(self.function, inputs, checked, held, given, nested=True)
+                return [t for t in found if t is not None]
+            gradients = adapter.vjp(self.function, inputs, checked, held, nested=True).pull(given)
+            return [adapter.zeros(inputs[i]) if g is None else g for i, g in zip(checked, gradients, strict=True)]
+
+        root = ("tangent" if mode == "forward" else "cotangent") + (str(self.order) if self.order > 1 else "")
+        extra = [Slot((root, i), seed, adapters.owner(seed) or adapter) for i, seed in enumerate(seeds)]
+        paths = self.output_paths if mode == "forward" else [self.slots[i].path for i in checked]
+        return replace(
+            self,
+            function=function,
+            slots=self.slots + extra,
+            values=self.values + seeds,
+            checked=checked + [count + i for i, slot in enumerate(extra) if 0 not in slot.shape],
+            output_paths=[f"the derivative for {path}" for path in paths],
+            order=self.order + 1,
+            nests_forward=self.nests_forward or mode == "forward",
+            overwrites=True,
+        )

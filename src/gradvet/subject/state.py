@@ -1,0 +1,44 @@
+"""Everything that a call can change beside its arguments, across all the frameworks in use."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from .. import adapters
+from ..adapters.base import State
+from ..terms import Native
+
+
+class World(State):
+    """Rewinding after each call makes every call draw the same random numbers, and leaves the user's as they were."""
+
+    def __init__(self, values: Sequence[object], held: Sequence[Native]) -> None:
+        self._generators = [(v, v.getstate()) for v in values if type(v) is random.Random]
+        self._global = random.getstate()
+        self._parts = [a.state(values, [array for array in held if a.owns(array)]) for a in adapters.loaded()]
+
+    @contextmanager
+    def watch(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for part in self._parts:
+                stack.enter_context(part.watch())
+            yield
+
+    def rewind(self) -> None:
+        random.setstate(self._global)
+        for generator, state in self._generators:
+            generator.setstate(state)
+        for part in self._parts:
+            part.rewind()
+
+    def close(self) -> None:
+        self.rewind()
+        for part in self._parts:
+            part.close()
+
+    @contextmanager
+    def widened(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for part in self._parts:
+                stack.enter_context(part.widened())
+            yield
