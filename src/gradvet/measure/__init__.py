@@ -1,0 +1,1 @@
+"""Steps, stencils, noise and blocks. Returns numbers with uncertainties, and judges nothing."""

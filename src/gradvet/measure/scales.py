@@ -1,0 +1,74 @@
+"""How far to move each entry of an input for a step of 1."""
+
+import math
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+
+from ..subject.domain import Domain
+from ..subject.port import Port
+from ..subject.subject import Subject
+from ..terms import Vector
+from ..vectors import finite_part, indicator, peak, sample
+
+MEDIAN_TO_RMS = 1.48  # for normal entries
+SMALL = 1 / 16  # an input below this size may be small by accident, in a function whose scale is 1
+SCATTER = (
+    1e-3  # the smallest of n entries of one scale is near 1/n of the rest; below this share of that, it has its own
+)
+
+
+class Scale(Enum):
+    TYPICAL = auto()  # an entry's own size, but at least the input's typical one
+    OWN = auto()  # an entry's own size: respects mixed magnitudes, and a domain that ends at zero
+    UNIT = auto()  # at least 1
+
+
+class Scales:
+    """The scales of one input. An entry that is not finite has scale 0: it is never moved."""
+
+    def __init__(self, subject: Subject, port: Port) -> None:
+        self._xp = subject.xp
+        self._port = port
+        self._domain = subject.domains.get(port.path, Domain())
+        x = subject.x[port.span]
+        self.movable = None if subject.x_is_finite or math.isfinite(peak(x)) else subject.xp.isfinite(x)
+        self._x = x if self.movable is None else finite_part(x)
+        sizes = np.sort(np.abs(sample(self._x)))
+        if not sizes[0] > 0:
+            sizes = sizes[sizes > 0] if sizes[-1] > 0 else np.array([peak(self._x) or 1.0])
+        middle = float(sizes[(len(sizes) - 1) // 2])
+        self.typical = min(middle * MEDIAN_TO_RMS, float(sizes[-1]))
+        self._smallest = float(sizes[0])
+        self.mixed = self._smallest * len(sizes) < SCATTER * middle
+
+    @property
+    def choices(self) -> list[Scale]:
+        return [Scale.TYPICAL, Scale.OWN, *([Scale.UNIT] if self.typical < SMALL else [])]
+
+    @property
+    def plain(self) -> bool:
+        """Whether no entry has a TYPICAL scale below `typical`."""
+        return self.movable is None and not self._domain.bounded
+
+    @cached_property
+    def inward(self) -> Vector:
+        """±1 per entry, away from the nearer bound of the domain, or upward from zero and else towards it."""
+        if self._domain.bounded:
+            return 2 * indicator(self._x - self._domain.low <= self._domain.high - self._x, self._x) - 1
+        return 2 * indicator(self._x <= 0, self._x) - 1
+
+    def of(self, scale: Scale) -> Vector:
+        xp, sizes = self._xp, abs(self._x)
+        if scale is Scale.OWN:
+            least = self._port.format.least / self._port.format.eps
+            sizes = xp.where(sizes > 0, xp.clip(sizes, least, None), self.typical)
+        else:
+            sizes = xp.clip(sizes, self.typical if scale is Scale.TYPICAL else 1.0, None)
+        if self._domain.bounded:
+            room = xp.minimum(self._x - self._domain.low, self._domain.high - self._x)
+            sizes = xp.where(
+                room > 0, xp.minimum(sizes, room), xp.clip(sizes, None, self._domain.high - self._domain.low)
+            )
+        return sizes if self.movable is None else sizes * indicator(self.movable, sizes)
