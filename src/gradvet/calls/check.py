@@ -1,0 +1,51 @@
+"""The main call."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..checks import derivatives
+from ..hooks import announced
+from ..reports.assemble import assemble
+from ..reports.report import GradientError, Report
+from ..subject.opening import opened
+from .options import Options
+
+
+def check(f: Callable[..., Any], /, *args: Any, **options: Any) -> Report:
+    """Check the gradient of `f` at `args`. A wrong gradient gives a failing report, never an exception.
+
+    Options:
+        wrt: the positions or paths to check, such as `(0, 2)` or `"args[1]['w']"`.
+        kwargs: keyword arguments for `f`, never perturbed.
+        grad, jac, vjp, jvp: a hand-written derivative.
+        params: arrays that `f` closes over. They are perturbed in place, and restored.
+        modes, order: "reverse", "forward" or both, and the highest order of derivative.
+        domain: by position or path, "positive", `(low, high)`, "symmetric", "simplex", "unit" or a projection.
+        reference: a trusted implementation of `f`, whose value and gradient are compared too.
+        rtol: the relative L2 error that is accepted. By default, what measured rounding explains.
+        resolution: the coarsest resolution that passes.
+        seed, budget, progress: the probes' seed, the most seconds to spend, and whether to show progress.
+    """
+    return announced(checked(f, args, Options.parse(options)))
+
+
+def checked(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Report:
+    """`check` for the other calls and the runners, which announce results of their own."""
+    call, modes = chosen.call(f, args), chosen.chosen_modes()
+    with chosen.account(call.name) as budget, opened(call, budget) as given:
+        given, inquiries, complete = derivatives.check(given, chosen.settings, modes, chosen.order)
+        report = assemble(call.name, inquiries, given.unchecked, complete=complete)
+    if chosen.reference is not None:
+        from .compare import with_reference
+
+        report = with_reference(report, f, args, chosen)
+    return report
+
+
+def assert_grads(f: Callable[..., Any], /, *args: Any, **options: Any) -> Report:
+    """`check`, raising GradientError unless the verdict is pass."""
+    __tracebackhide__ = True
+    report = check(f, *args, **options)
+    if not report:
+        raise GradientError(report)
+    return report

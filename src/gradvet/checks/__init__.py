@@ -1,0 +1,1 @@
+"""Turn measurements into verdicts. Each kind of check is a module."""

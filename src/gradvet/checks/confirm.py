@@ -1,0 +1,234 @@
+"""Decides whether a disagreement along one line is a fault. Nothing that differences find fails without passing here."""
+
+import math
+import statistics
+from dataclasses import replace
+from enum import Enum, auto
+
+from ..measure.claims import ForwardClaim, Reading
+from ..measure.line import Line
+from ..measure.neighbours import least_jump, nudge
+from ..measure.stencil import BACKWARD, FORWARD, displacement
+from ..subject.subject import Outside
+from ..vectors import dot, indicator, norm, peak, rms, total
+from .inquiry import Inquiry
+from .outcome import Fault
+
+SIGMAS = 6.0  # 2 in 10⁹ for normal noise, and twice what one kink or jump can give
+WORTH_REPEATING = 2.8  # a single reading's score from which the mean of several can reach SIGMAS
+AVERAGED = 4  # the most readings that count as independent: steps a few spacings long repeat their roundings
+FRESH = (0.77, 1.13, 0.87, 1.27, 0.69, 0.97, 1.21, 0.83)  # factors on the step, no two in a simple ratio
+LONG = 0.25  # the longest step at which a function is expected to resemble its tangent
+LONGEST = 256.0
+COARSEST_GRAIN = 2.0**-5  # a step that crosses a rounding in any format
+GAUSS = 3**-0.5  # the mean of the slopes at ±this gives the mean over ±1, exactly for a quartic
+
+
+class Dismissed(Enum):
+    FAINT = auto()  # it does not stand out from the noise
+    ACCEPTED = auto()  # it is real, but of a size that is accepted
+    REFUTED = auto()  # it is the step's doing, or a kink's
+
+
+def clearest(inquiry: Inquiry, line: Line, step: float, known: Reading | None = None) -> Reading | None:
+    """The reading near `step` at which the residual stands out most. `known` is the one at `step`, if it was made."""
+    ratio = inquiry.precision.ratio
+    best = known or line.at(step)
+    while best is None and (step := step / ratio**2) >= inquiry.precision.shortest / ratio:
+        best = line.at(step)
+    if best is None:
+        return None
+    for factor in (1 / ratio, ratio) if best.sigma > 3 * best.floor else (ratio, 1 / ratio):
+        start = best
+        while best.score < 3 * SIGMAS and best.step * factor <= LONGEST:
+            other = line.at(best.step * factor)
+            if other is None or not other.sigma / other.step < 0.85 * best.sigma / best.step:
+                break
+            best = other
+        if best is not start:
+            break
+    return best
+
+
+def _mean(readings: list[Reading]) -> tuple[float, float]:
+    """The residual per unit step, and its standard deviation. Errors that line up do not average out."""
+    slopes = [r.residual / r.step for r in readings]
+    random = statistics.fmean((max(r.floor, r.scatter) / r.step) ** 2 for r in readings) / min(len(readings), AVERAGED)
+    third, fourth = (statistics.fmean(getattr(r, name) / r.step for r in readings) for name in ("third", "fourth"))
+    mean = statistics.fmean(slopes)
+    spread = sum((slope - mean) ** 2 for slope in slopes) / (len(slopes) - 1) / len(slopes)
+    return mean, math.sqrt(max(random, third**2 + fourth**2, spread))
+
+
+def _repeated(line: Line, first: Reading, allowed: float) -> list[Reading] | None:
+    """Fresh readings whose mean is beyond doubt. The first one was picked for being large, so it does not count."""
+    readings: list[Reading] = []
+    for factor in FRESH:
+        if (reading := line.at(first.step * factor)) is not None:
+            readings.append(reading)
+        if len(readings) >= 2:
+            mean, sigma = _mean(readings)
+            # Few readings estimate their own noise poorly, so they must stand further out.
+            if abs(mean) - allowed > SIGMAS * sigma * (5.0 if len(readings) < 3 else 2.0 if len(readings) < 5 else 1.0):
+                return readings
+            if abs(mean) - allowed < WORTH_REPEATING * sigma / 2:
+                return None
+    return None
+
+
+def _agrees(reading: Reading | None, gap: float) -> bool:
+    """Whether a reading sides with the claim, and is sharp enough to rule out a residual of `gap` per unit step."""
+    if reading is None:
+        return False
+    slope = (reading.numeric - reading.analytic) / reading.step
+    blur = 3 * reading.sigma + (reading.hidden if reading.frozen else 0.0)
+    return slope / gap < 0.5 and abs(slope) < abs(gap) and abs(slope - gap) > blur / reading.step
+
+
+def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Reading | None:
+    """The shortest step that still shows the residual, or None if a shorter one sides with the claim.
+
+    Long steps agree with each other on a slope that leaves out any structure finer than they are.
+    """
+    precision, shortest, step = inquiry.precision, witness, witness.step
+    # A function that stops moving only at steps this short is rounded inside; above them, it is a staircase.
+    grain = 0.0 if precision.half else precision.format.eps**0.5 / 4 if precision.format.eps > 1e-10 else 2.0**-20
+    while (step := step / max(precision.ratio**1.5, 2.0)) >= precision.format.eps / 2**10:
+        if (reading := line.at(step)) is None or (reading.frozen and not witness.frozen and step < grain):
+            break
+        if _agrees(reading, gap) and _agrees(line.at(step * FRESH[0]), gap):
+            return None
+        if reading.score > SIGMAS and 0.5 < reading.residual / step / gap < 2:
+            shortest = reading
+        if SIGMAS * reading.floor > abs(gap) * step / max(precision.ratio**0.5, 2.0):
+            break
+    return shortest
+
+
+def _slopes_near(line: Line, step: float) -> tuple[float, float] | None:
+    """The claimed slope along the line, at ±step."""
+    subject, span = line.claim.subject, line.port.span
+    try:
+        points = [subject.snap(subject.x[span] + line.direction * t, span) for t in (step, -step)]
+        ahead, behind = (total(line.claim.terms(line.direction, span, point)) for point in points)
+    except Outside:
+        return None
+    return (ahead, behind) if math.isfinite(ahead + behind) else None
+
+
+def _is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool:
+    """Whether the function is rounded inside, so that short steps miss a part of its slope.
+
+    Longer steps then side with the claim, or at least cross a jump of the size that would explain the residual.
+    """
+    ratio = inquiry.precision.ratio if inquiry.precision.half else inquiry.precision.ratio**1.25
+    before, leapt, jumped = witness, False, False
+    while (step := before.step * ratio) <= (LONGEST if before.frozen else max(2 * LONG, witness.step * ratio)):
+        if (reading := line.at(step)) is None:
+            break
+        if reading.sigma > ratio**4 * before.sigma:  # faster than any smooth function's differences grow
+            leapt = True
+            if step <= COARSEST_GRAIN * ratio and abs(gap) * step / 64 < reading.sigma < abs(gap) * COARSEST_GRAIN:
+                near = _slopes_near(line, 2 * step) if inquiry.subject.program.portable else None
+                jumped = jumped or near is None or abs(near[0] - near[1]) * step < reading.sigma / 2
+        if _agrees(reading, gap) and (leapt or witness.score < 200) and _agrees(line.at(step * FRESH[0]), gap):
+            return True
+        if reading.score > SIGMAS and 0.5 < reading.residual / step / gap < 2:
+            jumped = False
+        before = reading
+    return jumped
+
+
+def _is_saturated(line: Line, witness: Reading) -> bool:
+    """Whether the claimed slope is one that rounding a sum of order 1 would hide, as in 1 − tanh(x) for large x."""
+    eps = max(port.format.eps for port in line.claim.subject.outputs)
+    return witness.frozen and abs(witness.analytic) < 8 * eps * peak(line.claim.weights) * total(abs(witness.dx))
+
+
+def _kink_allowance(inquiry: Inquiry, line: Line, witness: Reading) -> float:
+    """Per unit step, what kinks could add to the residual, where the gradient's own jumps have not shown them."""
+    claim, span = line.claim, line.port.span
+    if inquiry.neighbours is not None or line.stencil.side:
+        return 0.0
+    subject = claim.subject
+    if isinstance(claim, ForwardClaim):
+        shift = inquiry.nudges()[span]
+        try:
+            a, b = (claim.terms(line.direction, span, subject.snap(subject.x[span] + s, span)) for s in (shift, -shift))
+        except Outside:
+            return 0.0
+        jumps = abs(a - b)
+        return dot(jumps, indicator(jumps > least_jump(inquiry.precision) * (abs(a) + abs(b) + rms(a) / 8), jumps))
+    if witness.scatter < 8 * witness.floor:
+        return 0.0
+    return 3 * witness.scatter * math.sqrt(total(indicator(witness.dx != 0, witness.dx))) / witness.step
+
+
+def _nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool | Dismissed | None:
+    """Whether the claim is wrong at nearby points too, or REFUTED if it changes within the step as the function does."""
+    if not inquiry.subject.program.portable or line.stencil.side:
+        return None
+    here = total(line.claim.terms(line.direction, line.port.span))
+    if (within := _slopes_near(line, witness.step * GAUSS)) is None:
+        return None
+    if (sum(within) / 2 - here) / gap < 0.5:
+        return True
+    step = max(min(nudge(inquiry.precision), witness.step / 64), inquiry.precision.shortest / 2)
+    if norm(displacement(inquiry.subject, line.port.span, line.direction * step)[1]) == 0:
+        step *= 2
+    beside = _slopes_near(line, step)
+    jumps = beside is not None and all((slope - here) / gap > 0.25 for slope in beside)
+    return False if jumps and (step < witness.step / 4 or witness.score > 3 * SIGMAS) else Dismissed.REFUTED
+
+
+def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) -> Fault | Dismissed:
+    """`first` is the reading that raised the suspicion. For `share`, see `Inquiry.allowance`."""
+    if first.score < WORTH_REPEATING:
+        return Dismissed.FAINT
+    if _is_saturated(line, first):
+        return Dismissed.REFUTED
+    allowed = inquiry.allowance(line.claim, line.port, first.dx, share) / first.step
+    allowed += _kink_allowance(inquiry, line, first)
+    if abs(first.residual) < allowed * first.step + WORTH_REPEATING * first.sigma:
+        return Dismissed.ACCEPTED if first.score > SIGMAS else Dismissed.FAINT
+    if (readings := _repeated(line, first, allowed)) is None:
+        return Dismissed.FAINT
+    (gap, sigma), witness = _mean(readings), readings[0]
+    shortest = _shortest(inquiry, line, witness, gap)
+    if shortest is None or (shortest.step > 2 * LONG and not inquiry.subject.program.portable):
+        return Dismissed.REFUTED
+    nearby = _nearby(inquiry, line, shortest, gap)
+    if isinstance(nearby, Dismissed) or _is_staircase(inquiry, line, witness, gap):
+        return Dismissed.REFUTED
+    analytic, unit = witness.analytic / witness.step, line.claim.unit
+    return Fault(
+        inquiry.subject,
+        line.port,
+        analytic / unit,
+        (analytic + gap) / unit,
+        sigma / unit,
+        cotangent=line.claim.cotangent,
+        line=line,
+        step=first.step,
+        nearby=nearby,
+    )
+
+
+def examine(inquiry: Inquiry, line: Line, step: float, share: float = 1.0) -> Fault | Dismissed:
+    """Find the clearest step along a line, and confirm what it shows."""
+    first = clearest(inquiry, line, step)
+    return Dismissed.FAINT if first is None else confirm(inquiry, line, first, share)
+
+
+def examine_sides(inquiry: Inquiry, line: Line, step: float) -> Fault | Dismissed:
+    """The same from each side of the point. The claim is wrong if every side that has a slope says so, the same way."""
+    faults = []
+    for stencil in (FORWARD, BACKWARD):
+        side = replace(line, stencil=stencil)
+        if (first := clearest(inquiry, side, step)) is not None:
+            if not isinstance(found := confirm(inquiry, side, first), Fault):
+                return found
+            faults.append(found)
+    if not faults or len({fault.numeric > fault.analytic for fault in faults}) > 1:
+        return Dismissed.REFUTED
+    return min(faults, key=lambda fault: abs(fault.numeric - fault.analytic))

@@ -1,0 +1,115 @@
+"""What a backward pass owes beside its numbers: the same answer each time, for any layout, whatever is frozen."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..budget import OutOfTime
+from ..subject.port import Port
+from ..subject.subject import Pulled
+from ..terms import Cause, Vector
+from ..vectors import finite_part, joined, norm
+from .inquiry import Inquiry
+from .outcome import Fault
+
+ROUNDINGS = 8  # another order of summation may differ by this many times what rounding explains
+
+
+@dataclass(frozen=True)
+class Variation:
+    """One way to run the backward pass again."""
+
+    layout: str | None = None
+    frozen: tuple[Port, ...] = ()
+
+    @property
+    def cause(self) -> Cause:
+        return Cause.LAYOUT if self.layout else Cause.CONTRACT
+
+    def __str__(self) -> str:
+        if self.layout:
+            return f"for a {self.layout} cotangent"
+        if self.frozen:
+            return f"when {self.frozen[0].path}{' and others are' if len(self.frozen) > 1 else ' is'} frozen"
+        return "from one run to the next"
+
+
+def overwritten(inquiry: Inquiry, pulled: Pulled) -> Fault | None:
+    if pulled.cotangent_kept:
+        return None
+    detail = "the backward pass writes into its cotangent, which the caller may still need"
+    return Fault(inquiry.subject, inquiry.subject.inputs[0], cause=Cause.CONTRACT, detail=detail)
+
+
+def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation: Variation) -> Fault | None:
+    subject = inquiry.subject
+    ports = [port for port in subject.inputs if port not in variation.frozen]
+    try:
+        found = subject.pull(cotangent, layout=variation.layout, frozen=variation.frozen).gradient
+    except (OutOfTime, MemoryError):
+        raise
+    except Exception as error:
+        detail = f"the backward pass raises {type(error).__name__} {variation}: {error}"
+        return Fault(subject, ports[0], cause=variation.cause, detail=detail)
+    if not variation.frozen and bool((found == expected).all()):
+        return None
+    for port in ports:
+        a, b = found[port.span], expected[port.span]
+        if bool((a == b).all()):
+            continue
+        gap = subject.xp.where(subject.xp.isfinite(b) & (inquiry.scale(port) > 0), a - b, 0.0)
+        size = max(norm(finite_part(b)), inquiry.standings[port].norm)
+        if not norm(gap) <= _accepted(inquiry, port) * size:
+            inquiry.neighbours  # noqa: B018  (measures the rounding noise)
+            accepted = 4.0 if inquiry.standings[port].zero else _accepted(inquiry, port)
+            if not norm(gap) <= accepted * size and not _is_dust(inquiry, port, gap):
+                place = int(subject.xp.argmax(abs(subject.xp.where(gap == gap, gap, math.inf))))
+                detail = f"the gradient changes by {norm(gap) / size if size else math.inf:.2g} of its size {variation}"
+                return Fault(
+                    subject, port, float(a[place]), float(b[place]), 0.0, place, variation.cause, detail, cotangent
+                )
+    return None
+
+
+def _is_dust(inquiry: Inquiry, port: Port, gap: Vector) -> bool:
+    """Whether a gradient that cancels to zero in one order of summation merely fails to in another."""
+    standing = inquiry.standings[port]
+    return standing.zero and norm(gap) <= standing.bound < math.inf
+
+
+def _accepted(inquiry: Inquiry, port: Port) -> float:
+    excusable = max(2 * inquiry.standard.excusable, 2 * inquiry.rounding(port))
+    return max(inquiry.rtol, min(ROUNDINGS * inquiry.rounding(port), excusable))
+
+
+def _blamed(attempt: Callable[[Variation], Fault | None], variation: Variation) -> Fault | None:
+    """One pass tries several variations at once. If it differs, find the one that matters."""
+    if (fault := attempt(variation)) is None:
+        return None
+    parts = dict.fromkeys([Variation(), Variation(variation.layout), Variation(frozen=variation.frozen)])
+    return next((found for part in parts if part != variation and (found := attempt(part)) is not None), fault)
+
+
+def check(inquiry: Inquiry) -> None:
+    subject, program = inquiry.subject, inquiry.subject.program
+    rules = program.rules
+    if not program.portable or inquiry.repeats is False:
+        return
+    laid_out = any(port.size > port.parts and port.adapter.strided for port in subject.outputs)
+    laid_out = laid_out and (rules is None or rules.takes_cotangent)
+    freezes = rules is None and program.adapter.freezes and program.order == 1 and len(subject.inputs) > 1
+    first, second = (tuple(subject.inputs[start::2]) if freezes else () for start in (0, 1))
+    cotangent, gradient = inquiry.claim.cotangent, inquiry.raw_gradient
+    runs = [(cotangent, gradient, Variation("strided" if laid_out else None, first))]
+    if laid_out and subject.finite is None:
+        constant = joined(
+            [subject.xp.tile(cotangent[p.span][: p.parts], (p.size // p.parts,)) for p in subject.outputs]
+        )
+        runs.append((constant, subject.pull(constant).gradient, Variation("broadcast", second)))
+    elif freezes:
+        runs.append((cotangent, gradient, Variation(frozen=second)))
+    for given, expected, variation in runs:
+        fault = _blamed(lambda v, u=given, g=expected: _difference(inquiry, u, g, v), variation)  # type: ignore[misc]
+        if fault is not None and inquiry.is_repeatable():
+            inquiry.fail(fault)
+            return

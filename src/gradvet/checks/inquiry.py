@@ -1,0 +1,229 @@
+"""The state that the checks of one subject share: what is asked, what has been shown, and what is excused."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+from ..formats import BFLOAT16
+from ..measure.cells import Cells, find
+from ..measure.claims import Claim, ForwardClaim
+from ..measure.draws import Draws
+from ..measure.neighbours import Neighbours, neighbours, nudge
+from ..measure.precision import PRECISIONS, Precision, precision_of
+from ..measure.scales import Scale, Scales
+from ..subject.port import Port
+from ..subject.subject import Outside, Subject
+from ..terms import Vector
+from ..vectors import dot, embedded, indicator, joined, norm, total
+from .outcome import Fault, Outcome, Settings, Standing
+
+RTOL = 2e-7  # always accepted by default: a float32 constant in float64 code is off by up to 6e-8
+CLEARLY = 2.0  # an error this many times the accepted size is told from it by 64 probes
+NOISE_MARGIN = 3.0  # measured rounding excuses an error of this many times its size
+HALF_NOISE = 1e-4  # relative noise in both passes from which a function is taken to compute in half precision
+ALL_NOISE = 0.4  # a gradient that changes by this share when only roundings change is itself rounding error
+MOST_FAULTS = 3  # inputs that are shown wrong before the rest are left alone
+
+# Evaluations, as (entries × evaluations, fewest, most). Their number is capped, and not the time, so that the machine's
+# load changes no verdict. The first is spent on the required resolution, the second on a finer one than that.
+NEEDED = (2**29, 600, 6000)
+SPARE = (2**26, 50, 400)
+HARDER = 8  # times as many, when the user asks for a resolution
+
+
+class Inquiry:
+    """`like` is the precision whose standards apply, if the subject is a more precise stand-in for the user's."""
+
+    claim: Claim
+    raw_gradient: Vector  # the claim's, with its entries that are not finite
+
+    def __init__(self, subject: Subject, settings: Settings, mode: str, like: Precision | None = None) -> None:
+        self.subject, self.settings = subject, settings
+        self.precision = precision_of(subject)
+        self.standard = like or self.precision
+        self.draws = Draws(settings.seed + 7919 * (subject.program.order - 1))
+        self.scales = {port: Scales(subject, port) for port in subject.inputs}
+        self.rtol = RTOL if settings.rtol is None else settings.rtol
+        default = max(self.standard.required, 1.5 * CLEARLY * self.rtol)
+        self.outcome = Outcome(
+            subject, mode, settings.resolution or default, {p: Standing(0.0) for p in subject.inputs}
+        )
+        self.standings = self.outcome.standings
+        self.kinks: Vector | None = None  # marks the entries that lie on a kink
+        self.looked_nearby = False
+        self.repeats: bool | None = None  # whether two calls at one point agree, once that is known
+        self.forward_noise = 0.0  # relative to the outputs, once it has been measured
+        self._backward_noise: dict[Port, float] = {}
+        self._free: dict[Port, Vector] = {}
+        self._cells: dict[Port, Cells] = {}
+        self._start = subject.budget.evaluations
+
+    def begin(self, claim: Claim) -> None:
+        self.claim = claim
+        for port, standing in self.standings.items():
+            standing.norm = claim.norm(port) / claim.unit
+            standing.zero = standing.norm == 0
+            if (movable := self.scales[port].movable) is not None:
+                self.skip(port, ~movable, "are not finite")
+
+    @property
+    def takes_cotangents(self) -> bool:
+        """Whether the claim is a gradient, and others can be had for other cotangents."""
+        return not isinstance(self.claim, ForwardClaim)
+
+    # Entries
+
+    def skip(self, port: Port, entries: Vector, reason: str) -> None:
+        """Leave the marked entries of an input out of all later probes."""
+        free = self._free.get(port, self.subject.zeros(port.size) + 1)
+        marked = indicator(entries, free) * free
+        if count := round(total(marked)):
+            skipped = self.standings[port].skipped
+            skipped[reason] = skipped.get(reason, 0) + count
+            self._free[port] = free - marked
+
+    def exhausted(self, port: Port) -> bool:
+        """Whether every entry has been left out."""
+        return sum(self.standings[port].skipped.values()) >= port.size
+
+    def scale(self, port: Port, kind: Scale = Scale.TYPICAL) -> Vector:
+        """Zero at the entries that are left out."""
+        scale = self.scales[port].of(kind)
+        return scale * self._free[port] if port in self._free else scale
+
+    def least(self, port: Port, kind: Scale, scale: Vector) -> float:
+        """The smallest of an input's scales, of the entries that are not left out."""
+        if kind is Scale.TYPICAL and self.scales[port].plain:
+            return self.scales[port].typical
+        return float(self.subject.xp.where(scale > 0, scale, math.inf).min())
+
+    def cells(self, port: Port) -> Cells:
+        if port not in self._cells:
+            self._cells[port] = find(self.subject, port, self.scale(port), self.draws)
+        return self._cells[port]
+
+    def signed(self, size: int) -> Vector:
+        return self.draws.signed(size).vector(self.subject)
+
+    def nudges(self) -> Vector:
+        """A fresh random displacement of all inputs by a few roundings."""
+        own = joined([self.scales[port].of(Scale.OWN) for port in self.subject.inputs])
+        return own * self.signed(own.shape[0]) * nudge(self.precision)
+
+    # Results
+
+    @property
+    def aim(self) -> float:
+        return min(max(self.standard.aim, 1.25 * CLEARLY * self.rtol), self.outcome.required)
+
+    def show(self, port: Port, bound: float) -> None:
+        """Record that an error of L2 size `bound`, in the claim's units, would have been seen."""
+        standing = self.standings[port]
+        accepted = CLEARLY * max(self.rtol, self.rounding(port)) * standing.norm
+        standing.bound = min(standing.bound, max(bound / self.claim.unit, accepted))
+
+    def doubt(self, ports: Iterable[Port]) -> None:
+        """Withdraw what was shown of inputs whose residuals have since become suspect."""
+        for port in ports:
+            self.standings[port].bound = math.inf
+
+    def fail(self, fault: Fault) -> None:
+        self.standings[fault.port].fault = self.standings[fault.port].fault or fault
+
+    def is_open(self, port: Port) -> bool:
+        """Whether there is any point in probing this input."""
+        if self.standings[port].fault is not None or self.exhausted(port):
+            return False
+        return len(self.outcome.faults) < MOST_FAULTS
+
+    def reached(self, port: Port, resolution: float) -> bool:
+        standing = self.standings[port]
+        if standing.zero:
+            return standing.bound < math.inf
+        return standing.resolution <= max(resolution, CLEARLY * max(self.rtol, self.rounding(port)) * 1.001)
+
+    def wants(self, port: Port) -> bool:
+        """Whether more probes of this input are called for, and can be afforded."""
+        if not self.is_open(port) or self.reached(port, self.aim):
+            return False
+        return self.affords(SPARE if self.reached(port, self.outcome.required) else NEEDED)
+
+    def affords(self, allowance: tuple[int, int, int] = NEEDED) -> bool:
+        work, fewest, most = allowance
+        subject = self.subject
+        limit = min(max(work // (subject.x.shape[0] + subject.y.shape[0]), fewest), most)
+        limit *= min(len(subject.inputs), 3) * (HARDER if self.settings.resolution and allowance is NEEDED else 1)
+        return subject.budget.evaluations - self._start < limit + (allowance is NEEDED) * 40 * len(subject.inputs)
+
+    # Rounding
+
+    def is_repeatable(self) -> bool:
+        if self.repeats is None:
+            try:
+                self.repeats = self.subject.is_value(self.subject())
+            except Outside:
+                self.repeats = False
+        return self.repeats
+
+    @cached_property
+    def neighbours(self) -> Neighbours | None:
+        """Measured on first use, which also finds the kinks and the gradients that are only rounding error."""
+        if not self.subject.program.portable or not self.takes_cotangents:
+            return None
+        found = neighbours(self.claim, self.nudges(), self.precision)
+        if found is None:
+            return None
+        self.note_backward_noise(found.noise)
+        self.kinks = found.jumps if bool(found.jumps.any()) else None
+        while self.kinks is not None:  # one displacement shows only some of the entries of a tie
+            more = neighbours(self.claim, self.nudges(), self.precision)
+            if more is None or not bool((more.jumps & ~self.kinks).any()) or not self.affords(SPARE):
+                break
+            self.kinks = self.kinks | more.jumps
+        return found
+
+    def note_backward_noise(self, noise: dict[Port, float]) -> None:
+        """Take in the L2 size of each gradient's rounding error, in the claim's units."""
+        for port, size in noise.items():
+            self._backward_noise[port] = size / self.claim.norm(port) if self.claim.norm(port) else 0.0
+            if self._backward_noise[port] > ALL_NOISE and self.is_repeatable():
+                self.standings[port].zero, self.standings[port].bound = True, math.inf
+        self.note_forward_noise(self.forward_noise)
+
+    def note_forward_noise(self, noise: float) -> None:
+        self.forward_noise = noise
+        hidden_half = min(noise, max(self._backward_noise.values(), default=0.0)) > HALF_NOISE
+        if hidden_half and self.settings.resolution is None:
+            self.outcome.required = max(self.outcome.required, PRECISIONS[BFLOAT16].required)
+
+    def backward_noise(self, port: Port) -> float:
+        """The relative size of the gradient's rounding error, as far as it has been measured and is excused."""
+        measured = self._backward_noise.get(port, 0.0)
+        if self.repeats is False and self.forward_noise > self.standard.rounding:
+            return measured
+        excusable = max(self.standard.excusable, min(8 * self.forward_noise, PRECISIONS[BFLOAT16].excusable))
+        return max(min(measured, excusable / NOISE_MARGIN), port.format.eps / 4)
+
+    def rounding(self, port: Port) -> float:
+        """The relative error of the gradient that rounding explains."""
+        return max(self.standard.rounding, NOISE_MARGIN * self.backward_noise(port))
+
+    def allowance(self, claim: Claim, port: Port, dx: Vector, share: float = 1.0) -> float:
+        """The largest residual along `dx` that an accepted error can give, if `share` of that error lies along it."""
+        slopes, length = abs(claim.slopes[port.span]), norm(dx)
+        if claim.beside is not None:  # this gradient may cancel to nothing, while its terms are as large as any
+            slopes = slopes + abs(claim.beside.slopes[port.span]) * (claim.unit / claim.beside.unit)
+        if self.standings[port].zero:
+            return NOISE_MARGIN * norm(slopes) * length
+        # Each bound is taken plainly, and with entries weighted by their scale: an error counts if either shows it.
+        scale = self.scales[port].of(Scale.OWN if self.scales[port].mixed else Scale.TYPICAL)
+        steps = self.subject.xp.where(scale > 0, abs(dx) / scale, 0.0)
+        plain, weighted = norm(slopes), norm(slopes * scale)
+        aligned = min(plain * length, weighted * norm(steps)) * share
+        local = dot(slopes, abs(dx)) + min(plain * total(abs(dx)), weighted * total(steps)) / math.sqrt(port.size)
+        accepted = aligned if self.settings.rtol is None else plain * length * share
+        return max(self.rounding(port) * min(aligned, local), self.rtol * accepted)
+
+    def everywhere(self, part: Vector, port: Port) -> Vector:
+        """A vector over one input as one over all of them."""
+        return embedded(part, port.span, self.subject.zeros(self.subject.x.shape[0]))

@@ -1,0 +1,161 @@
+"""Entries on a kink: any mix of the gradients at nearby points is right there, and nothing else is."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..measure.cells import Host
+from ..measure.neighbours import gradient_near, least_jump
+from ..measure.scales import Scale
+from ..subject.port import Port
+from ..subject.subject import Outside, Subject
+from ..terms import Cause, Vector
+from ..vectors import host, indicator, joined, peak, rms
+from .confirm import LONG
+from .inquiry import Inquiry
+from .outcome import Fault, Outcome
+
+ON_A_KINK = "lie on a kink"
+SAMPLES = 8  # pairs of random nearby points, beside those that break ties in order or move them together
+SINGLED_OUT = 4  # entries outside the range of those gradients that are given a nearby point of their own
+CLEAR = 16  # usual steps by which a point is moved, so that differences there do not reach the kink
+
+
+def set_aside(inquiry: Inquiry) -> bool:
+    """Look at the gradient nearby, and leave the kinks out of later probes. Returns whether that changed anything."""
+    if inquiry.looked_nearby:
+        return False
+    inquiry.looked_nearby = True
+    before = [standing.zero for standing in inquiry.standings.values()]
+    if inquiry.neighbours is not None and inquiry.kinks is not None:
+        x = host(inquiry.subject.x)
+        tied = np.isin(x, x[host(indicator(inquiry.kinks, inquiry.subject.x)) > 0])
+        # The one entry of a wide tie that gets the gradient may get none at any point that was tried.
+        moved = abs(inquiry.claim.gradient - inquiry.neighbours.sides[0]) > abs(inquiry.claim.gradient) / 4
+        inquiry.kinks = inquiry.kinks | ((inquiry.subject.vector(tied) > 0) & moved)
+        for port in inquiry.subject.inputs:
+            inquiry.skip(port, inquiry.kinks[port.span], ON_A_KINK)
+        return True
+    return before != [standing.zero for standing in inquiry.standings.values()]
+
+
+class _Hull:
+    """The gradients that have been seen nearby, at the entries on a kink and those tied with them."""
+
+    def __init__(self, inquiry: Inquiry, kinks: Host) -> None:
+        self.inquiry = inquiry
+        x, gradient = host(inquiry.subject.x), host(inquiry.claim.gradient)
+        self.places = np.flatnonzero(np.isin(x, x[kinks]))
+        self.on_kink = kinks[self.places]
+        self.claimed = gradient[self.places].astype(np.float64)
+        self.tie = np.unique(x[self.places], return_inverse=True)[1]
+        self.seen: list[Host] = []
+        self._rounding = max(inquiry.rounding(port) for port in inquiry.subject.inputs)
+        self._rms = rms(inquiry.claim.gradient)
+
+    def near(self, shift: Vector) -> Host | None:
+        try:
+            found = host(gradient_near(self.inquiry.subject, self.inquiry.claim.cotangent, shift))[self.places]
+        except Outside:
+            return None
+        return found.astype(np.float64) if np.isfinite(found).all() else None
+
+    def add(self, shift: Vector) -> None:
+        self.seen += [found for sign in (1, -1) if (found := self.near(sign * shift)) is not None]
+
+    def margin(self) -> Host:
+        size = np.abs(self.seen).max(0) + self._rms / 8
+        accepted = self.inquiry.rtol * self._rms * self.inquiry.subject.x.shape[0] ** 0.5
+        return np.maximum(max(least_jump(self.inquiry.precision), 2 * self._rounding) * size, accepted)
+
+    def sums(self, values: Host) -> Host:
+        return np.bincount(self.tie, values)
+
+    def steady_ties(self) -> tuple[Host, Host, Host]:
+        """By tie: whether moving its entries together has one slope, that slope, and its margin."""
+        sums = np.array([self.sums(seen) for seen in self.seen])
+        margin = np.sqrt(self.sums(self.margin() ** 2))
+        return (np.ptp(sums, axis=0) <= margin) & (np.bincount(self.tie) > 1), sums.mean(0), margin
+
+    def excess(self) -> Host:
+        """How far each entry lies outside what was seen. In a steady tie, any entry may take any other's part."""
+        low, high = np.min(self.seen, axis=0), np.max(self.seen, axis=0)
+        pooled_low, pooled_high = np.full((2, self.tie.max() + 1), [[np.inf], [-np.inf]])
+        np.minimum.at(pooled_low, self.tie, low)
+        np.maximum.at(pooled_high, self.tie, high)
+        steady = self.steady_ties()[0][self.tie]
+        low, high = np.where(steady, pooled_low[self.tie], low), np.where(steady, pooled_high[self.tie], high)
+        return np.where(self.on_kink, np.maximum(low - self.claimed, self.claimed - high) - self.margin(), 0.0)
+
+    def wrong_ties(self) -> Host:
+        steady, slopes, margin = self.steady_ties()
+        return np.flatnonzero(steady & (np.abs(self.sums(self.claimed) - slopes) > 2 * margin))
+
+
+def _shifts(inquiry: Inquiry) -> Iterator[Vector]:
+    subject = inquiry.subject
+    size = joined([inquiry.scales[port].of(Scale.OWN) for port in subject.inputs])
+    size = size * (peak(inquiry.nudges() / subject.xp.where(size > 0, size, 1.0)) * 2)
+    yield inquiry.nudges()
+    yield size
+    yield size * subject.vector(np.linspace(-2, 2, size.shape[0]))
+    for _ in range(SAMPLES):
+        yield 2 * inquiry.nudges()
+
+
+def _fault(inquiry: Inquiry, place: int, numbers: tuple[Any, Any, Any], detail: str) -> Fault:
+    port = next(port for port in inquiry.subject.inputs if place < port.span.stop)
+    analytic, numeric, uncertainty = map(float, numbers)
+    where = place - port.span.start
+    return Fault(
+        inquiry.subject, port, analytic, numeric, uncertainty, where, Cause.KINK, detail, inquiry.claim.cotangent
+    )
+
+
+def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
+    hull = _Hull(inquiry, kinks)
+    for count, shift in enumerate(_shifts(inquiry)):
+        hull.add(shift)
+        if count >= 2 and hull.seen and not (hull.excess() > 0).any() and not len(hull.wrong_ties()):
+            return None
+    if not hull.seen:
+        return None
+    for tie in hull.wrong_ties()[:1]:
+        _, slopes, margin = hull.steady_ties()
+        members = hull.places[(hull.tie == tie) & hull.on_kink]
+        detail = f"moving the {(hull.tie == tie).sum()} entries tied with this one together has this slope"
+        return _fault(inquiry, int(members[0]), (hull.sums(hull.claimed)[tie], slopes[tie], margin[tie]), detail)
+    excess = hull.excess()
+    for entry in np.argsort(-excess)[: min(SINGLED_OUT, (excess > 0).sum())]:
+        alone = inquiry.subject.vector(np.arange(len(kinks)) == hull.places[entry]) * abs(inquiry.nudges()) * 2
+        slopes = np.array([g[entry] for g in (*hull.seen, hull.near(alone), hull.near(-alone)) if g is not None])
+        low, high, claimed = slopes.min(), slopes.max(), hull.claimed[entry]
+        if max(low - claimed, claimed - high) > hull.margin()[entry]:
+            detail = f"the slopes on its sides run from {low:.4g} to {high:.4g}"
+            return _fault(inquiry, int(hull.places[entry]), (claimed, (low + high) / 2, (high - low) / 2), detail)
+    return None
+
+
+def check(inquiry: Inquiry, check_elsewhere: Callable[[Subject, list[Port]], Outcome]) -> None:
+    """Check the gradient beside the kinks by differences, and then that the one on them is a mix of those."""
+    subject, kinks = inquiry.subject, inquiry.kinks
+    if kinks is None:
+        return
+    ports = [port for port in subject.inputs if ON_A_KINK in inquiry.standings[port].skipped]
+    if not (ports := [port for port in ports if inquiry.standings[port].fault is None]):
+        return
+    scale = joined([inquiry.scales[port].of(Scale.TYPICAL) for port in subject.inputs])
+    shift = indicator(kinks, scale) * scale * inquiry.signed(scale.shape[0]) * min(CLEAR * inquiry.precision.step, LONG)
+    try:
+        beside = check_elsewhere(subject.at(subject.snap(subject.x + shift, subject.everything)), ports)
+    except Outside:
+        beside = None
+    for port in ports if beside is not None else ():
+        there, here = beside.standings[port], inquiry.standings[port]  # type: ignore[union-attr]
+        if there.fault is not None:
+            inquiry.fail(there.fault)
+        elif inquiry.exhausted(port):
+            here.norm, here.bound, here.zero = there.norm, there.bound, there.zero
+    if not inquiry.outcome.faults and (fault := _outside_hull(inquiry, host(indicator(kinks, scale)) > 0)):
+        inquiry.fail(fault)

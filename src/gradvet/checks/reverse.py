@@ -1,0 +1,176 @@
+"""The check of reverse mode, from the cheapest evidence to the dearest."""
+
+import math
+from contextlib import suppress
+
+from ..adapters.base import WrongShape
+from ..budget import OutOfTime
+from ..formats import FLOAT64
+from ..measure.claims import Claim
+from ..subject.domain import symmetric
+from ..subject.port import Port
+from ..subject.subject import Outside, Pulled, Subject
+from ..terms import Cause, Vector, Verdict
+from ..vectors import finite_part, peak
+from . import contract, kinks, nonfinite, patterns, survey, twin, zeros
+from .cotangents import random_cotangent
+from .inquiry import Inquiry
+from .outcome import Fault, Obstacle, Outcome, Settings
+
+ONE_ENTRY = 0.1  # a bound below this share of one typical entry leaves no pattern of error to look for
+
+
+class Uncovered(Exception):
+    """A hand-written rule speaks of only some of the inputs."""
+
+    def __init__(self, ports: list[Port]) -> None:
+        self.left_out = {port.path: "the given derivative does not cover it" for port in ports}
+
+
+def _begin(inquiry: Inquiry, cotangent: Vector, pulled: Pulled) -> None:
+    finite = math.isfinite(peak(pulled.gradient))
+    inquiry.raw_gradient = pulled.gradient
+    inquiry.begin(Claim(inquiry.subject, cotangent, pulled.gradient if finite else finite_part(pulled.gradient)))
+    if not finite:
+        nonfinite.check(inquiry, pulled.gradient)
+
+
+def _is_sharp(inquiry: Inquiry, port: Port) -> bool:
+    return not inquiry.standings[port].zero and inquiry.reached(port, min(ONE_ENTRY / port.size**0.5, inquiry.aim))
+
+
+def _numbers(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
+    """Bound the error of each of `ports`, or find it."""
+    standings = inquiry.standings
+    if not inquiry.precision.half:
+        survey.quick(inquiry, ports)
+    settled = {port for port in ports if _is_sharp(inquiry, port)}
+    if with_twin and inquiry.precision.format is not FLOAT64:
+        rest = [port for port in ports if port not in settled and inquiry.is_open(port) and not standings[port].zero]
+        settled.update(twin.check(inquiry, rest, lambda wide, those: _elsewhere(inquiry, wide, those)))
+    rest = [port for port in ports if port not in settled]
+    if len(rest) > survey.ALONE and not all(inquiry.reached(p, inquiry.outcome.required) for p in rest):
+        kinks.set_aside(inquiry)  # which of many gradients are only rounding error is cheaper to learn at once
+    survey.thorough(inquiry, rest)
+    lined_up = None
+    for port in ports:
+        if inquiry.is_open(port) and (port not in settled or inquiry.precision.format is not FLOAT64):
+            zeros.check(inquiry, port)
+        if standings[port].zero or port in settled or _is_sharp(inquiry, port):
+            continue
+        if inquiry.is_open(port) and (inquiry.precision.half or not inquiry.reached(port, inquiry.aim)):
+            patterns.of_gradient(inquiry, port)
+        if inquiry.is_open(port) and patterns.is_wide(inquiry, port) and not inquiry.reached(port, patterns.LOW_RANK):
+            lined_up = lined_up or patterns.lined_up_claim(inquiry)
+            patterns.of_values(inquiry, port, lined_up)
+
+
+def _elsewhere(inquiry: Inquiry, subject: Subject, ports: list[Port]) -> tuple[Outcome, Vector]:
+    """The numbers of the same function in float64, or at another point, under the same cotangent. Raises Outside."""
+    other = Inquiry(subject, inquiry.settings, "reverse", inquiry.standard)
+    other.repeats = inquiry.repeats
+    cotangent = subject.vector(inquiry.claim.cotangent)
+    _begin(other, cotangent, subject.pull(cotangent, subject.x))
+    _numbers(other, ports, with_twin=False)
+    return other.outcome, other.raw_gradient
+
+
+def _without_untracked(inquiry: Inquiry, cotangent: Vector, pulled: Pulled) -> Vector:
+    """An output that carries no gradient goes unchecked, unless none does, or this is a higher order."""
+    subject = inquiry.subject
+    if not pulled.untracked or len(pulled.untracked) == len(subject.outputs) or subject.program.order > 1:
+        return cotangent
+    inquiry.outcome.unchecked |= {port.path: "it carries no gradient" for port in pulled.untracked}
+    return cotangent * subject.spread(
+        [float(port not in pulled.untracked) for port in subject.outputs], subject.outputs
+    )
+
+
+def _unreached(inquiry: Inquiry, pulled: Pulled, cotangent: Vector) -> None:
+    """An input that no gradient reaches must not move any output, not even one that carries no gradient."""
+    for port in pulled.unreached:
+        if inquiry.is_open(port) and cotangent is not inquiry.claim.cotangent:
+            zeros.check(inquiry, port, Claim(inquiry.subject, cotangent, pulled.gradient))
+        inquiry.standings[port].unreached = True
+
+
+def _symmetric(inquiry: Inquiry) -> None:
+    """A symmetric matrix's gradient may be right along symmetric directions only, which takes a domain to say."""
+    subject, outcome = inquiry.subject, inquiry.outcome
+    domains = {}
+    for port in subject.inputs:
+        square = len(port.shape) >= 2 and port.shape[-1] == port.shape[-2] > 1
+        if square and port.path not in subject.domains and outcome.verdict_of(port) is not Verdict.PASS:
+            domain, x = symmetric(port), subject.x[port.span]
+            if domain.project and peak(domain.project(x) - x) <= 16 * port.format.eps * peak(x):
+                domains[port] = domain
+    if not domains:
+        return
+    restricted = subject.within({**subject.domains, **{port.path: domain for port, domain in domains.items()}})
+    with suppress(Outside):
+        along, _ = _elsewhere(inquiry, restricted, list(domains))
+        for port in domains:
+            standing, gradient = inquiry.standings[port], inquiry.claim.gradient[port.span]
+            project = domains[port].project
+            asymmetric = project is not None and peak(project(gradient) - gradient) > 0.01 * peak(gradient)
+            if along.verdict_of(port) is Verdict.PASS and not (asymmetric and standing.fault is not None):
+                standing.fault, standing.obstacle = None, Obstacle.SYMMETRIC
+
+
+def _whole(inquiry: Inquiry) -> None:
+    subject = inquiry.subject
+    drawn = random_cotangent(inquiry)
+    try:
+        pulled = subject.pull(drawn, inspect=True)
+    except WrongShape as error:
+        port = next((port for port in subject.inputs if port.path in str(error)), subject.inputs[0])
+        inquiry.fail(Fault(subject, port, cause=Cause.CONTRACT, detail=str(error)))
+        return
+    if pulled.uncovered:
+        raise Uncovered(pulled.uncovered)
+    subject.budget.arm()
+    inquiry.repeats = True if pulled.repeats and subject.program.rules is None else None
+    _begin(inquiry, _without_untracked(inquiry, drawn, pulled), pulled)
+    if (fault := contract.overwritten(inquiry, pulled)) is not None:
+        inquiry.fail(fault)
+        return
+    _numbers(inquiry, subject.inputs, with_twin=True)
+    _unreached(inquiry, pulled, drawn)
+    kinks.check(inquiry, lambda beside, ports: _elsewhere(inquiry, beside, ports)[0])
+    _symmetric(inquiry)
+    if not inquiry.outcome.faults:
+        contract.check(inquiry)
+
+
+def conclude(inquiry: Inquiry) -> None:
+    """An input with no entry left has shown nothing, and neither has a function that is flat in all its inputs."""
+    outcome, subject = inquiry.outcome, inquiry.subject
+    emptied = [p for p, s in outcome.standings.items() if inquiry.exhausted(p) and s.bound == math.inf and not s.fault]
+    if len(emptied) == len(subject.inputs) or (subject.finite is not None and not bool(subject.finite.any())):
+        for standing in outcome.standings.values():
+            standing.obstacle = Obstacle.NON_FINITE
+        return
+    for port in emptied:
+        if outcome.standings[port].obstacle is None and kinks.ON_A_KINK not in outcome.standings[port].skipped:
+            outcome.unchecked[port.path] = "its entries " + " or ".join(outcome.standings.pop(port).skipped)
+    if all(s.zero and s.fault is None for s in outcome.standings.values()) and zeros.is_flat(inquiry):
+        for standing in outcome.standings.values():
+            standing.obstacle = standing.obstacle or Obstacle.FLAT
+    if inquiry.repeats is False:
+        outcome.notes.append("f is random in a way that cannot be replayed; that was measured as noise")
+
+
+def out_of_time(outcome: Outcome) -> None:
+    for standing in outcome.standings.values():
+        standing.suspected = Obstacle.TIME
+    outcome.notes.append("the budget ended before every test had run")
+
+
+def check(subject: Subject, settings: Settings) -> Inquiry:
+    inquiry = Inquiry(subject, settings, "reverse")
+    try:
+        _whole(inquiry)
+        conclude(inquiry)
+    except OutOfTime:
+        out_of_time(inquiry.outcome)
+    return inquiry

@@ -1,0 +1,135 @@
+"""Bounds each input's error by random probes: all inputs at once where that is enough, and in ever smaller parts."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..measure import cells as cell_search
+from ..measure.cells import Host
+from ..measure.scales import Scale
+from ..subject.port import Port
+from ..terms import Vector
+from ..vectors import host, joined, norm
+from . import evidence
+from .inquiry import Inquiry
+from .kinks import set_aside
+from .ladder import MODERATE, Interrupted, Ladder, Suspect, scale_by_cell
+from .outcome import Obstacle
+
+ALONE = 3  # this many inputs, or fewer, are taken one by one once they have been tried together
+BRANCHES = 4  # groups that rough entries are split into
+
+
+def _together(inquiry: Inquiry, ports: Sequence[Port]) -> Ladder:
+    """Inputs with small gradients take longer steps, and those with large ones shorter, so that none is drowned."""
+    subject, claim = inquiry.subject, inquiry.claim
+    span, chosen = slice(ports[0].span.start, ports[-1].span.stop), set(ports)
+    limit = inquiry.precision.step**-0.25
+
+    def scale_of(kind: Scale) -> tuple[Vector, Host]:
+        scales = {port: inquiry.scale(port, kind) for port in ports}
+        effects = np.array(
+            [0.0 if inquiry.standings[p].zero else norm(claim.slopes[p.span] * scales[p]) for p in ports]
+        )
+        middle = np.median(effects[effects > 0]) if effects.any() else 1.0
+        weights = dict(
+            zip(ports, np.where(effects > 0, middle / effects, 1.0).clip(1 / limit, limit).tolist(), strict=True)
+        )
+        least = [inquiry.least(port, kind, scales[port]) * weights[port] for port in ports]
+        parts = [scales.pop(p) * weights[p] if p in chosen else subject.zeros(p.size) for p in subject.inputs_in(span)]
+        return joined(parts), np.array(least)
+
+    return Ladder(inquiry, ports, cell_search.whole(span.stop - span.start, subject.y.shape[0]), scale_of)
+
+
+def quick(inquiry: Inquiry, ports: Sequence[Port]) -> None:
+    """A few probes of all the inputs at once. In float64 one of them usually settles everything."""
+    if ports := [port for port in ports if inquiry.is_open(port)]:
+        try:
+            _together(inquiry, ports).run(briefly=True)
+        except (Suspect, Interrupted):
+            inquiry.doubt(ports)
+
+
+def thorough(inquiry: Inquiry, ports: Sequence[Port]) -> None:
+    """Probe the inputs that need it: in groups while there are many, and then each by itself."""
+    ports = [port for port in ports if not inquiry.standings[port].zero and inquiry.wants(port)]
+    if len(ports) <= ALONE:
+        for port in ports:
+            one(inquiry, port)
+        return
+    ports.sort(key=lambda port: inquiry.claim.norm(port) * inquiry.scales[port].typical)
+    for half in (ports[: len(ports) // 2], ports[len(ports) // 2 :]):
+        half = sorted(filter(inquiry.wants, half), key=lambda port: port.span.start)
+        if len(half) > 1:
+            quick(inquiry, half)
+        thorough(inquiry, half)
+
+
+def one(inquiry: Inquiry, port: Port) -> None:
+    """All that differences can show of one input."""
+    while inquiry.wants(port) and not inquiry.standings[port].zero:
+        cells = inquiry.cells(port)
+        ladder = Ladder(inquiry, [port], cells, scale_by_cell(inquiry, port, cells))
+        try:
+            ladder.run()
+            if inquiry.reached(port, inquiry.aim if not inquiry.precision.half else inquiry.outcome.required):
+                return
+            if set_aside(inquiry):
+                continue
+            if not inquiry.reached(port, inquiry.outcome.required) and not inquiry.standings[port].zero:
+                inquiry.show(port, _in_groups(inquiry, port, ladder, None, 1.0))
+                _name_obstacle(inquiry, port, ladder)
+            return
+        except Interrupted:
+            continue
+
+
+def _in_groups(inquiry: Inquiry, port: Port, ladder: Ladder, mask: Host | None, share: float) -> float:
+    """The bound for a ladder's entries, after its coarse cells have been split so that bad entries spoil no others."""
+    subject, cells, plain = inquiry.subject, ladder.cells, float(ladder.bounds()[0])
+    goal = inquiry.outcome.required * inquiry.claim.norm(port) * math.sqrt(share)
+    if plain <= goal or not inquiry.affords() or not inquiry.is_repeatable() or not ladder.is_ever_rough():
+        return plain
+    ladder.climb(Scale.TYPICAL, inquiry.scales[port].inward)
+    ladder.repeat()
+    if (plain := float(ladder.bounds()[0])) <= goal:
+        return plain
+    alone, deviations, counts = evidence.best(inquiry, ladder.rungs)
+    coarse = deviations * evidence.ALONE > goal / math.sqrt(2 * max((alone > 0).sum(), 1))
+    coarse |= alone > goal
+    entries = host(cells.inputs.expand(coarse * 1.0, subject.x) * inquiry.scale(port)) > 0
+    entries = np.flatnonzero(entries if mask is None else entries & mask)
+    cell = host(cells.inputs.expand(np.arange(cells.count) * 1.0, subject.x))[entries].astype(np.intp)
+    sizes = np.bincount(cell, minlength=1)
+    if sizes.max() <= 1:
+        return plain
+    # Within each cell, entries are grouped by value: edges and ties are found at particular values.
+    order = np.lexsort((host(subject.x[port.span])[entries], cell))
+    rank = np.arange(len(entries)) - (np.cumsum(sizes) - sizes)[cell[order]]
+    branch = rank * np.minimum(sizes[cell[order]], BRANCHES) // sizes[cell[order]]
+    bounds = [evidence.combined(alone * ~coarse, np.where(coarse, 0.0, deviations), counts)] if not coarse.all() else []
+    for index in range(int(branch.max()) + 1):
+        group = np.zeros(port.size, bool)
+        group[entries[order[branch == index]]] = True
+        scale_of = scale_by_cell(inquiry, port, cells, subject.vector(group))
+        part = share * (branch == index).mean() / (2 if bounds[: not coarse.all()] else 1)
+        smaller = Ladder(inquiry, [port], cells, scale_of, min(part, 0.99), math.ceil(sizes.max() / BRANCHES))
+        smaller.run()
+        bounds.append(_in_groups(inquiry, port, smaller, group, part))
+        if math.hypot(*bounds) >= plain:
+            return plain
+    return math.hypot(*bounds)
+
+
+def _name_obstacle(inquiry: Inquiry, port: Port, ladder: Ladder) -> None:
+    if inquiry.reached(port, inquiry.outcome.required):
+        return
+    if not inquiry.is_repeatable():
+        obstacle = Obstacle.RANDOM
+    elif not math.isfinite(ladder.prospect(MODERATE)):
+        obstacle = Obstacle.DOMAIN
+    else:
+        obstacle = Obstacle.ROUGH if ladder.is_always_rough() else Obstacle.NOISE
+    inquiry.standings[port].suspected = obstacle

@@ -1,0 +1,184 @@
+"""Uses the same function in float64, where it allows that: verify that one, then compare entry by entry."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..measure.claims import Claim
+from ..measure.line import Line
+from ..measure.neighbours import RESCALE
+from ..measure.precision import precision_of
+from ..measure.scales import Scale
+from ..subject.port import Port
+from ..subject.subject import Outside, Subject
+from ..terms import Vector
+from ..vectors import finite_part, indicator, norm, peak, rms, total
+from . import patterns
+from .confirm import Dismissed, examine
+from .inquiry import NOISE_MARGIN, Inquiry
+from .kinks import set_aside
+from .outcome import Fault, Outcome
+from .pursuit import shaped
+
+LARGEST = 2**25  # entries beyond which a float64 copy of everything takes too much memory
+ALIKE = 0.03  # the relative difference in value beyond which the float64 function is another function
+JITTERS = 4  # nearby points at which an error must persist
+BLUR = 2.0  # an error whose effect over an entry's whole scale is below this many spacings is one that f cannot show
+OUTLIER = 2.0  # one entry's error may be this many times that of the whole
+PERSISTENT = 4.0  # an error is not rounding if it is this many times its change from point to point
+
+
+class Twin:
+    def __init__(self, inquiry: Inquiry, wide: Subject) -> None:
+        self.inquiry, self.wide = inquiry, wide
+        self._jittered: dict[int, list[Vector]] = {}
+
+    def exact(self, cotangent: Vector, point: Vector | None = None) -> Vector:
+        wide = self.wide
+        found = wide.pull(wide.vector(cotangent), wide.x if point is None else wide.vector(point)).gradient
+        return self.inquiry.subject.vector(found)
+
+    def errors_nearby(self, claim: Claim) -> list[Vector]:
+        """The gradient's error at points where every rounding falls differently."""
+        subject = self.inquiry.subject
+        if id(claim) not in self._jittered:
+            errors = []
+            for index in range(JITTERS):
+                point = subject.snap(subject.x + 2 * self.inquiry.nudges(), subject.everything)
+                factor = RESCALE ** (index % 3)
+                cotangent = subject.rounded(claim.cotangent * factor, subject.outputs)
+                errors.append(
+                    finite_part(subject.pull(cotangent, point).gradient - self.exact(cotangent, point)) / factor
+                )
+            self._jittered[id(claim)] = errors
+        return self._jittered[id(claim)]
+
+    def _tolerance(self, claim: Claim, port: Port, exact: Vector) -> tuple[Vector, float]:
+        """The error that rounding explains in one entry, and in L2 size."""
+        inquiry, xp = self.inquiry, self.inquiry.subject.xp
+        sizes = abs(exact)
+        if claim.beside is not None:
+            sizes = sizes + abs(claim.beside.gradient[port.span])
+        scale = inquiry.scales[port].of(Scale.TYPICAL)
+        inverse = xp.where(scale > 0, 1 / scale, 0.0)
+        outputs = inquiry.subject.y.shape[0]
+        blur = BLUR * math.sqrt(total(claim.grain) / port.size * min(outputs / port.size, 1.0)) / claim.unit
+        relative = max(inquiry.standard.rounding, 2 * min(inquiry.forward_noise, inquiry.standard.excusable))
+        whole = relative * norm(sizes) + blur * norm(inverse)
+        typical = xp.clip(rms(sizes * scale) * inverse, None, rms(sizes))
+        return OUTLIER * relative * (sizes + typical) + blur * inverse + port.format.least, whole
+
+    def compare(self, claim: Claim, port: Port, exact: Vector) -> Fault | float | None:
+        """A fault, or the L2 size of the error that would have been one, or None if the twin is not to be trusted."""
+        inquiry, xp = self.inquiry, self.inquiry.subject.xp
+        if not math.isfinite(peak(exact)):
+            return None
+        error = claim.gradient[port.span] - exact
+        if inquiry.standings[port].skipped:
+            error = error * indicator(inquiry.scale(port) > 0, error)
+        each, whole = self._tolerance(claim, port, exact)
+        accepted, size = inquiry.rtol * norm(exact), norm(error)
+        if size <= accepted or (size <= whole and not bool((abs(error) > each).any())):
+            return max(whole, accepted) + size
+        nearby = [found[port.span] for found in self.errors_nearby(claim)]
+        mean = sum(nearby) / JITTERS
+        spread = xp.sqrt(sum((found - mean) ** 2 for found in nearby) / (JITTERS - 1))
+        lasting = abs(error)
+        for found in nearby:
+            lasting = xp.minimum(lasting, xp.clip(found * xp.sign(error), 0.0, None))
+        noise = norm(spread)
+        outliers = lasting > each + PERSISTENT * xp.clip(spread, noise / math.sqrt(port.size), None)
+        proven = bool(outliers.any()) or norm(lasting) > whole + NOISE_MARGIN * noise
+        if claim.beside is None:
+            inquiry.note_backward_noise({port: noise * claim.unit})
+        if set_aside(inquiry):
+            return self.compare(claim, port, exact)
+        # Whatever the twin says, an error that the function's own differences resolve is one, and one they refute is not.
+        suspect = error * indicator(outliers, error) if bool(outliers.any()) else error
+        line = Line(claim, port, shaped(suspect * inquiry.scale(port), inquiry) * inquiry.scale(port))
+        own = examine(inquiry, line, inquiry.precision.step)
+        if isinstance(own, Fault):
+            return replace(own, exact=exact)
+        if not proven:
+            return max(whole + 2 * NOISE_MARGIN * noise, accepted) + size
+        if own is not Dismissed.FAINT or self._refuted(line, suspect):
+            return None
+        place = int(xp.argmax(abs(suspect) / each))
+        numbers = float(claim.gradient[port.span][place]), float(exact[place]), float(each[place] + spread[place])
+        return Fault(inquiry.subject, port, *numbers, place, cotangent=claim.cotangent, nearby=True, exact=exact)
+
+    def _refuted(self, line: Line, error: Vector) -> bool:
+        """Whether the function's own differences side with its gradient against the twin's."""
+        reading = line.at(self.inquiry.precision.step)
+        if reading is None:
+            return False
+        expected = -total(error * reading.dx) * line.claim.unit
+        gap = reading.numeric - reading.analytic
+        return abs(gap) < abs(expected) / 2 and abs(gap - expected) > 4 * reading.sigma + reading.hidden
+
+    def shared(self, fault: Fault, port: Port, exact: Vector) -> Fault | None:
+        """A fault of the twin is the function's too, if the function's gradient says the same along its line."""
+        claim, subject = self.inquiry.claim, self.inquiry.subject
+        own = claim.gradient[port.span]
+        if fault.line is None or fault.line.claim.beside is not None or fault.subject is not self.wide:
+            return None
+        drift = total((own - exact) * subject.vector(fault.line.direction))
+        return fault if abs(drift) < abs(fault.numeric - fault.analytic) / 3 else None
+
+
+def _twin_of(inquiry: Inquiry) -> Subject | None:
+    subject = inquiry.subject
+    if subject.x.shape[0] + subject.y.shape[0] > LARGEST or not subject.program.portable:
+        return None
+    try:
+        wide = subject.widened()
+    except Outside:
+        return None
+    if precision_of(wide).format.eps >= inquiry.precision.format.eps or not inquiry.is_repeatable():
+        return None
+    weights = inquiry.claim.weights
+    gap, size = norm(finite_part(subject.vector(wide.y) - subject.y) * weights), norm(subject.y * weights)
+    if not gap <= ALIKE * size:
+        return None
+    inquiry.note_forward_noise(gap / size if size else 0.0)
+    return wide
+
+
+def check(
+    inquiry: Inquiry, ports: list[Port], verify: Callable[[Subject, list[Port]], tuple[Outcome, Vector]]
+) -> list[Port]:
+    """Returns the inputs that the twin has settled. `verify` checks it under the same cotangent, and gives its gradient."""
+    if not ports or (wide := _twin_of(inquiry)) is None:
+        return []
+    twin, pairs = Twin(inquiry, wide), dict(zip(inquiry.subject.inputs, wide.inputs, strict=True))
+    settled = []
+    try:
+        verified, gradient = verify(wide, [pairs[port] for port in ports])
+        exact, lined_up = inquiry.subject.vector(gradient), None
+        for port in filter(inquiry.is_open, ports):
+            standing = verified.standings[pairs[port]]
+            if standing.fault is not None:
+                if (fault := twin.shared(standing.fault, port, exact[port.span])) is not None:
+                    inquiry.standings[port].fault = fault
+                continue
+            if (
+                standing.zero
+                or standing.skipped != inquiry.standings[port].skipped
+                or standing.resolution > inquiry.outcome.required
+            ):
+                continue
+            found = twin.compare(inquiry.claim, port, exact[port.span])
+            if isinstance(found, float) and patterns.is_wide(inquiry, port):
+                if lined_up is None:
+                    claim = patterns.lined_up_claim(inquiry)
+                    lined_up = claim, twin.exact(claim.cotangent)
+                again = twin.compare(lined_up[0], port, lined_up[1][port.span])
+                found = again if isinstance(again, Fault) else found
+            if isinstance(found, Fault):
+                inquiry.fail(found)
+            elif found is not None:
+                inquiry.show(port, max(found, standing.bound) * inquiry.claim.unit)
+                settled += [port] * inquiry.reached(port, inquiry.aim)
+    except Outside:
+        pass
+    return settled

@@ -1,0 +1,117 @@
+"""Where the gradient is zero, no output may move: the sharpest test there is, for the commonest fault."""
+
+import math
+
+from ..measure.claims import Claim, finite_claim, read
+from ..measure.line import Line
+from ..measure.scales import Scale
+from ..measure.stencil import ROUNDING, Differences, differences, spacing
+from ..subject.port import Port
+from ..subject.subject import Outside
+from ..terms import Vector
+from ..vectors import finite_part, indicator, norm, peak, total
+from . import power
+from .confirm import LONG, SIGMAS, Dismissed, examine
+from .inquiry import Inquiry
+from .kinks import set_aside
+from .outcome import Fault
+
+STANDS_OUT = 4.0  # deviations by which an output's slope must exceed its error to be followed up
+
+
+def _steps(inquiry: Inquiry, port: Port) -> list[tuple[Scale, float]]:
+    """Long first: if nothing moves at a long step, that is all there is to know."""
+    precision, scales = inquiry.precision, inquiry.scales[port]
+    steps = [LONG, LONG / 4, LONG / 16] if precision.half else [LONG / 4, precision.step, precision.step / 64]
+    extra = [(Scale.OWN, steps[1])] * scales.mixed
+    return [(Scale.TYPICAL, step) for step in steps] + extra
+
+
+def _matched(inquiry: Inquiry, found: Differences, counted: Vector) -> Vector | None:
+    """A cotangent on the outputs that clearly move, with the signs of their slopes."""
+    stencil, xp = found.stencil, inquiry.subject.xp
+    error = xp.maximum(
+        math.sqrt(stencil.third) * abs(found.third) + math.sqrt(stencil.fourth) * abs(found.fourth),
+        ROUNDING * spacing(inquiry.subject),
+    )
+    scores = finite_part(xp.clip(abs(found.dy) / error, None, 1e4)) * counted
+    if (top := peak(scores)) < STANDS_OUT:
+        return None
+    chosen = indicator(scores >= max(STANDS_OUT, top / 2), scores)
+    return chosen * xp.sign(finite_part(found.dy)) * abs(inquiry.signed(scores.shape[0]))
+
+
+def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: float) -> Fault | float | None:
+    """A fault, or a bound on the gradient's L2 size per unit of direction, or None if the step gave no values."""
+    try:
+        found = differences(inquiry.subject, port.span, direction * step)
+    except Outside:
+        return None
+    reading = read(claim, found, step)
+    lines = [Line(claim, port, direction)] if reading.score > SIGMAS / 2 else []
+    if claim is inquiry.claim and inquiry.takes_cotangents and found.dy.shape[0] > 1:
+        cotangent = _matched(inquiry, found, indicator(claim.weights != 0, direction))
+        if cotangent is not None:
+            lines.insert(0, Line(finite_claim(inquiry.subject, cotangent, claim), port, direction))
+    for line in lines:
+        if read(line.claim, found, step).score > SIGMAS / 2:
+            if set_aside(inquiry):
+                return _probe(inquiry, claim, port, direction * indicator(inquiry.scale(port) > 0, direction), step)
+            if isinstance(result := examine(inquiry, line, step), Fault):
+                return result
+            if result is Dismissed.REFUTED:
+                return None
+    return max(SIGMAS * reading.sigma, 2 * abs(reading.residual)) / step if reading.valid else None
+
+
+def _still(inquiry: Inquiry, port: Port, shift: Vector, claim: Claim) -> bool:
+    subject = inquiry.subject
+    try:
+        points = (subject.snap(subject.x[port.span] + sign * shift, port.span) for sign in (1, -1))
+        return all(peak((subject(point, port.span) - subject.y) * claim.weights) == 0 for point in points)
+    except Outside:
+        return False
+
+
+def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
+    """Move the entries whose gradient is zero, or all of them if it is only rounding error."""
+    claim, standing = claim or inquiry.claim, inquiry.standings[port]
+    whole = standing.zero or claim is not inquiry.claim
+    zero = None if whole else claim.gradient[port.span] == 0
+    if zero is not None and not bool(zero.any()):
+        return
+    pattern = inquiry.signed(port.size)
+    pattern = pattern if zero is None else pattern * indicator(zero, pattern)
+    steps, bounds = _steps(inquiry, port), []
+    if _still(inquiry, port, pattern * inquiry.scale(port) * steps[0][1], claim):
+        bounds.append(SIGMAS * math.sqrt(total(claim.grain)) / steps[0][1])
+        steps = [(Scale.UNIT, steps[0][1])] if Scale.UNIT in inquiry.scales[port].choices and whole else []
+    for kind, step in steps:
+        found = _probe(inquiry, claim, port, pattern * inquiry.scale(port, kind), step)
+        if isinstance(found, Fault):
+            inquiry.fail(found)
+            return
+        bounds += [] if found is None else [found]
+    if standing.zero and bounds and claim is inquiry.claim:
+        bound = min(bounds) * float(power.factor(1)) / SIGMAS / inquiry.scales[port].typical
+        standing.bound = max(bound, 2 * claim.norm(port)) / claim.unit
+
+
+def is_flat(inquiry: Inquiry) -> bool:
+    """Whether the function does not even curve. One that does is at a stationary point, where zero is a real answer."""
+    subject, weights = inquiry.subject, inquiry.claim.weights
+    for _ in range(2):
+        shift = inquiry.signed(subject.x.shape[0]) * LONG / 16
+        shift = shift * subject.xp.concat([inquiry.scales[port].of(Scale.TYPICAL) for port in subject.inputs])
+        try:
+            near, far = (
+                sum(subject(subject.snap(subject.x + k * shift, subject.everything)) - subject.y for k in (n, -n))
+                for n in (1, 4)
+            )
+        except Outside:
+            return True
+        if not norm(far * weights) > max(
+            3 * norm(near * weights), 8 * math.sqrt(total(inquiry.claim.grain))
+        ) or not peak(near):
+            return True
+    return False

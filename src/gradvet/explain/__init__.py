@@ -1,0 +1,1 @@
+"""Narrow a failure to an entry, a cause and an operator."""

@@ -1,0 +1,1 @@
+"""Sweeps, audits, the command line and the pytest plugin."""
