@@ -1,0 +1,1 @@
+"""Benchmarks, each run from the root of the checkout as `python -m benchmarks.NAME`."""
