@@ -8,18 +8,8 @@ from ..checks.outcome import Fault, Obstacle, Outcome, worst
 from ..explain.findings import explain
 from ..subject.port import Port
 from ..terms import Verdict
+from .advice import REASONS, hint, steady
 from .report import Finding, Input, Report
-
-REASONS = {
-    Obstacle.NOISE: "rounding in f hides errors this small. Run it in float64, or give a trusted reference=",
-    Obstacle.ROUGH: "f is not smooth at any step that this dtype allows. Try float64, another point, or a reference=",
-    Obstacle.RANDOM: "f gives other values on each call. Seed its randomness inside f, or use a global generator",
-    Obstacle.DOMAIN: "f raises or is not finite at every nearby point. Say where it is defined with domain=",
-    Obstacle.SYMMETRIC: "its gradient is right along symmetric directions only. If that is meant, give domain='symmetric'",
-    Obstacle.FLAT: "f is flat here, so nothing was tested. Check its outputs before they are summed, or at another point",
-    Obstacle.NON_FINITE: "f or its gradient is not finite here, and f has no slope to compare. Try another point",
-    Obstacle.TIME: "the budget ran out. Give a larger budget=",
-}
 
 
 def _number(value: float) -> float | None:
@@ -31,6 +21,8 @@ def _input(outcome: Outcome, port: Port) -> Input:
     reason = REASONS[standing.obstacle or standing.suspected] if verdict is Verdict.INCONCLUSIVE else ""
     if reason and outcome.faults and standing.bound == math.inf and standing.obstacle is None:
         reason = "not examined, since other inputs had failed"
+    if reason and standing.steady:
+        reason += f". {steady(standing.steady)}"
     shown = verdict is not Verdict.FAIL
     return Input(
         port.path,
@@ -59,6 +51,8 @@ def _finding(inquiry: Inquiry, fault: Fault) -> Finding:
         nearby=fault.nearby,
         mode=inquiry.outcome.mode,
         order=inquiry.subject.program.order,
+        hint=hint(told, fault.port, inquiry.outcome.standings[fault.port]),
+        pictures=told.pictures,
     )
 
 

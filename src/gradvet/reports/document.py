@@ -1,6 +1,7 @@
 """What a result says, apart from how it is shown. All strings are plain text: the renderers escape them."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ class Rows:
     """Labelled lines, such as ("cause", "missing: ...")."""
 
     rows: Sequence[tuple[str, str]]
+    page_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     title: str = ""
+    page_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,3 +39,13 @@ class Document:
     verdict: Verdict | None
     headline: str
     blocks: Sequence[Rows | Table | Plot] = ()
+
+
+def visible(text: str) -> str:
+    """`text` on one line, with whatever a terminal would act on or hide written as an escape."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def tally(verdicts: Iterable[Verdict | None]) -> str:
+    counts = Counter(verdicts)
+    return f"{counts[Verdict.PASS]} passed, {counts[Verdict.FAIL]} failed, {counts[Verdict.INCONCLUSIVE]} inconclusive"

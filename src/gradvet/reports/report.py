@@ -1,8 +1,12 @@
 """The result of a check, as plain data."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
+from ..explain.findings import Pictures
 from ..terms import Cause, Verdict
+from .document import Document
+from .result import Result
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Finding:
     nearby: bool | None = None
     mode: str = "reverse"
     order: int = 1
+    hint: str = ""  # an option or a habit that may account for it
+    pictures: Pictures | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,11 @@ class Input:
     order: int = 1
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False)
+class Report(Result):
     """`bool(report)` is true for a pass alone."""
+
+    kind: ClassVar[str] = "report"
 
     name: str
     verdict: Verdict
@@ -57,6 +65,11 @@ class Report:
 
     def __bool__(self) -> bool:
         return self.verdict is Verdict.PASS
+
+    def document(self) -> Document:
+        from .telling import document
+
+        return document(self)
 
 
 class GradientError(AssertionError):

@@ -32,3 +32,8 @@ class Result:
         from .html import page
 
         return page([self.document()])
+
+    def _repr_html_(self) -> str:
+        from .html import embedded
+
+        return embedded(self.document())
