@@ -19,6 +19,7 @@ class Budget:
     def __init__(self, seconds: float | None = None, progress: bool | None = None, title: str = "") -> None:
         self.evaluations = 0
         self.expected: int | None = None  # the evaluations at which the bar is full, where that is known
+        self.unit = "evaluations"
         self._title = title
         self._start = time.monotonic()
         self._deadline = math.inf if seconds is None else self._start + seconds
@@ -49,7 +50,7 @@ class Budget:
             self._next_line = now + LINE_EVERY
             count = f"{self.evaluations}" + (f" of {self.expected}" if self.expected else "")
             print(
-                f"gradvet: {self._label}: {count} evaluations, {now - self._start:.0f} s", file=sys.stderr, flush=True
+                f"gradvet: {self._label}: {count} {self.unit}, {now - self._start:.0f} s", file=sys.stderr, flush=True
             )
 
     @property
@@ -63,7 +64,7 @@ class Budget:
         bar = Progress(
             TextColumn("gradvet: {task.description}", markup=False),
             BarColumn(),
-            TextColumn("{task.completed:.0f} evaluations"),
+            TextColumn("{task.completed:.0f} " + self.unit),
             TimeElapsedColumn(),
             console=Console(stderr=True),
             auto_refresh=False,

@@ -8,9 +8,9 @@ from enum import Enum, auto
 from ..measure.claims import ForwardClaim, Reading
 from ..measure.line import Line
 from ..measure.neighbours import least_jump, nudge
-from ..measure.stencil import BACKWARD, FORWARD, displacement
+from ..measure.stencil import BACKWARD, FORWARD
 from ..subject.subject import Outside
-from ..vectors import dot, indicator, norm, peak, rms, total
+from ..vectors import dot, indicator, peak, rms, total
 from .inquiry import Inquiry
 from .outcome import Fault
 
@@ -21,6 +21,7 @@ FRESH = (0.77, 1.13, 0.87, 1.27, 0.69, 0.97, 1.21, 0.83)  # factors on the step,
 LONG = 0.25  # the longest step at which a function is expected to resemble its tangent
 LONGEST = 256.0
 COARSEST_GRAIN = 2.0**-5  # a step that crosses a rounding in any format
+AT_ONCE = 256  # a change within this fraction of the shortest telling step is a jump
 GAUSS = 3**-0.5  # the mean of the slopes at ±this gives the mean over ±1, exactly for a quartic
 
 
@@ -44,6 +45,8 @@ def clearest(inquiry: Inquiry, line: Line, step: float, known: Reading | None = 
             other = line.at(best.step * factor)
             if other is None or not other.sigma / other.step < 0.85 * best.sigma / best.step:
                 break
+            if factor > 1 and other.rough and abs(other.numeric) < SIGMAS * other.sigma and other.step > LONG:
+                break  # the step has left the function's features behind
             best = other
         if best is not start:
             break
@@ -76,13 +79,13 @@ def _repeated(line: Line, first: Reading, allowed: float) -> list[Reading] | Non
     return None
 
 
-def _agrees(reading: Reading | None, gap: float) -> bool:
-    """Whether a reading sides with the claim, and is sharp enough to rule out a residual of `gap` per unit step."""
+def _departs(reading: Reading | None, gap: float, share: float) -> bool:
+    """Whether a reading's residual is clearly less than `gap` per unit step: at most `share` of it."""
     if reading is None:
         return False
     slope = (reading.numeric - reading.analytic) / reading.step
     blur = 3 * reading.sigma + (reading.hidden if reading.frozen else 0.0)
-    return slope / gap < 0.5 and abs(slope) < abs(gap) and abs(slope - gap) > blur / reading.step
+    return -1 < slope / gap < share and abs(slope - gap) > blur / reading.step
 
 
 def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Reading | None:
@@ -90,26 +93,34 @@ def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Rea
 
     Long steps agree with each other on a slope that leaves out any structure finer than they are.
     """
-    precision, shortest, step = inquiry.precision, witness, witness.step
+    precision, shortest, step, quietest = inquiry.precision, witness, witness.step, witness.sigma
     # A function that stops moving only at steps this short is rounded inside; above them, it is a staircase.
     grain = 0.0 if precision.half else precision.format.eps**0.5 / 4 if precision.format.eps > 1e-10 else 2.0**-20
     while (step := step / max(precision.ratio**1.5, 2.0)) >= precision.format.eps / 2**10:
         if (reading := line.at(step)) is None or (reading.frozen and not witness.frozen and step < grain):
             break
-        if _agrees(reading, gap) and _agrees(line.at(step * FRESH[0]), gap):
+        if _departs(reading, gap, 0.75) and _departs(line.at(step * FRESH[0]), gap, 0.75):
             return None
         if reading.score > SIGMAS and 0.5 < reading.residual / step / gap < 2:
             shortest = reading
+        elif reading.rough and shortest.step > 2 * LONG:
+            return None
+        quietest = min(quietest, reading.sigma)
         if SIGMAS * reading.floor > abs(gap) * step / max(precision.ratio**0.5, 2.0):
             break
+    # A function that swings widely, with no slope to speak of, may only have been stepped over, as a sawtooth can be.
+    slopeless = abs(shortest.numeric) < SIGMAS * shortest.sigma and shortest.sigma > 4 * quietest
+    if shortest.rough and (slopeless or shortest.step > 2 * LONG):
+        return None
     return shortest
 
 
 def _slopes_near(line: Line, step: float) -> tuple[float, float] | None:
-    """The claimed slope along the line, at ±step."""
+    """The claimed slope along the line, at ±step. For a one-sided line, at 1 and 3 steps on its side."""
     subject, span = line.claim.subject, line.port.span
+    times = (line.stencil.side * step, line.stencil.side * 3 * step) if line.stencil.side else (step, -step)
     try:
-        points = [subject.snap(subject.x[span] + line.direction * t, span) for t in (step, -step)]
+        points = [subject.snap(subject.x[span] + line.direction * t, span) for t in times]
         ahead, behind = (total(line.claim.terms(line.direction, span, point)) for point in points)
     except Outside:
         return None
@@ -131,7 +142,11 @@ def _is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) ->
             if step <= COARSEST_GRAIN * ratio and abs(gap) * step / 64 < reading.sigma < abs(gap) * COARSEST_GRAIN:
                 near = _slopes_near(line, 2 * step) if inquiry.subject.program.portable else None
                 jumped = jumped or near is None or abs(near[0] - near[1]) * step < reading.sigma / 2
-        if _agrees(reading, gap) and (leapt or witness.score < 200) and _agrees(line.at(step * FRESH[0]), gap):
+        if (
+            _departs(reading, gap, 0.5)
+            and (leapt or witness.score < 200)
+            and _departs(line.at(step * FRESH[0]), gap, 0.5)
+        ):
             return True
         if reading.score > SIGMAS and 0.5 < reading.residual / step / gap < 2:
             jumped = False
@@ -166,19 +181,16 @@ def _kink_allowance(inquiry: Inquiry, line: Line, witness: Reading) -> float:
 
 def _nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool | Dismissed | None:
     """Whether the claim is wrong at nearby points too, or REFUTED if it changes within the step as the function does."""
-    if not inquiry.subject.program.portable or line.stencil.side:
+    if not inquiry.subject.program.portable:
         return None
     here = total(line.claim.terms(line.direction, line.port.span))
     if (within := _slopes_near(line, witness.step * GAUSS)) is None:
-        return None
-    if (sum(within) / 2 - here) / gap < 0.5:
+        return None if witness.score > 10 * SIGMAS else Dismissed.REFUTED
+    if abs(sum(within) / 2 - here) < abs(gap) / 2:
         return True
-    step = max(min(nudge(inquiry.precision), witness.step / 64), inquiry.precision.shortest / 2)
-    if norm(displacement(inquiry.subject, line.port.span, line.direction * step)[1]) == 0:
-        step *= 2
-    beside = _slopes_near(line, step)
-    jumps = beside is not None and all((slope - here) / gap > 0.25 for slope in beside)
-    return False if jumps and (step < witness.step / 4 or witness.score > 3 * SIGMAS) else Dismissed.REFUTED
+    # The claim is then wrong at this very point if it jumps at once. Only zeros can move so little in half precision.
+    beside = _slopes_near(line, min(nudge(inquiry.precision), min(witness.step, inquiry.precision.step) / AT_ONCE))
+    return False if beside is not None and all((s - here) / gap > 0.25 for s in beside) else Dismissed.REFUTED
 
 
 def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) -> Fault | Dismissed:

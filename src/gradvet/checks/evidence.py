@@ -29,7 +29,9 @@ def variance(inquiry: Inquiry, rung: Rung) -> Host:
 
 def suspects(inquiry: Inquiry, rung: Rung) -> Host:
     """The cells whose residuals are too large. If only their sum is, that is all that have a value."""
-    valid = (rung.count > 0) & (rung.patch.least.max() > 0 if len(rung.patch.ports) > 1 else rung.patch.least > 0)
+    valid = (rung.count > 0) & ~rung.excused
+    if len(rung.patch.ports) == 1:
+        valid &= rung.patch.least > 0
     expected = variance(inquiry, rung)
     found = valid & (rung.square > expected * power.high(np.maximum(rung.count, 1), len(expected)))
     if len(expected) == 1 or found.any() or not valid.any():

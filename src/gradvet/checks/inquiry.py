@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 
 from ..formats import BFLOAT16
@@ -21,14 +22,22 @@ RTOL = 2e-7  # always accepted by default: a float32 constant in float64 code is
 CLEARLY = 2.0  # an error this many times the accepted size is told from it by 64 probes
 NOISE_MARGIN = 3.0  # measured rounding excuses an error of this many times its size
 HALF_NOISE = 1e-4  # relative noise in both passes from which a function is taken to compute in half precision
-ALL_NOISE = 0.4  # a gradient that changes by this share when only roundings change is itself rounding error
+ALL_NOISE = 0.4  # a gradient may be mere rounding error if other roundings change this share of its entries
 MOST_FAULTS = 3  # inputs that are shown wrong before the rest are left alone
 
 # Evaluations, as (entries × evaluations, fewest, most). Their number is capped, and not the time, so that the machine's
 # load changes no verdict. The first is spent on the required resolution, the second on a finer one than that.
-NEEDED = (2**29, 600, 6000)
+NEEDED = (2**29, 600, 2400)
 SPARE = (2**26, 50, 400)
 HARDER = 8  # times as many, when the user asks for a resolution
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What the probes of an input have shown of each cell: the displacement that suits it, and how sharply it reads."""
+
+    scale: Vector  # for the precision's usual step
+    watched: Vector | None  # the outputs of the cells that read sharply; the others have scale 0
 
 
 class Inquiry:
@@ -50,10 +59,12 @@ class Inquiry:
         )
         self.standings = self.outcome.standings
         self.kinks: Vector | None = None  # marks the entries that lie on a kink
+        self.tuning: dict[Port, Tuning] = {}
         self.looked_nearby = False
         self.repeats: bool | None = None  # whether two calls at one point agree, once that is known
         self.forward_noise = 0.0  # relative to the outputs, once it has been measured
         self._backward_noise: dict[Port, float] = {}
+        self._noise: Vector | None = None  # the same, entry by entry
         self._free: dict[Port, Vector] = {}
         self._cells: dict[Port, Cells] = {}
         self._start = subject.budget.evaluations
@@ -173,7 +184,11 @@ class Inquiry:
         found = neighbours(self.claim, self.nudges(), self.precision)
         if found is None:
             return None
-        self.note_backward_noise(found.noise)
+        self._noise = found.error
+        self.note_backward_noise({port: norm(found.error[port.span]) for port in self.subject.inputs})
+        for port, share in found.unsteady.items():
+            if share > ALL_NOISE and not self.standings[port].zero and self._is_invisible(port):
+                self.standings[port].zero, self.standings[port].bound = True, math.inf
         self.kinks = found.jumps if bool(found.jumps.any()) else None
         while self.kinks is not None:  # one displacement shows only some of the entries of a tie
             more = neighbours(self.claim, self.nudges(), self.precision)
@@ -182,12 +197,21 @@ class Inquiry:
             self.kinks = self.kinks | more.jumps
         return found
 
+    def _is_invisible(self, port: Port) -> bool:
+        """Whether the gradient, over the entries' whole scale, would change the outputs no more than rounding does."""
+        subject, scale = self.subject, self.scale(port)
+        point = subject.x[port.span] + self.nudges()[port.span]
+        try:
+            noise = norm((subject(subject.snap(point, port.span), port.span) - subject.y) * self.claim.weights)
+        except Outside:
+            return False
+        effect = norm(self.claim.slopes[port.span] * scale)
+        return effect <= 8 * max(noise, math.sqrt(total(self.claim.grain))) and self.is_repeatable()
+
     def note_backward_noise(self, noise: dict[Port, float]) -> None:
         """Take in the L2 size of each gradient's rounding error, in the claim's units."""
         for port, size in noise.items():
             self._backward_noise[port] = size / self.claim.norm(port) if self.claim.norm(port) else 0.0
-            if self._backward_noise[port] > ALL_NOISE and self.is_repeatable():
-                self.standings[port].zero, self.standings[port].bound = True, math.inf
         self.note_forward_noise(self.forward_noise)
 
     def note_forward_noise(self, noise: float) -> None:
@@ -220,9 +244,14 @@ class Inquiry:
         steps = self.subject.xp.where(scale > 0, abs(dx) / scale, 0.0)
         plain, weighted = norm(slopes), norm(slopes * scale)
         aligned = min(plain * length, weighted * norm(steps)) * share
-        local = dot(slopes, abs(dx)) + min(plain * total(abs(dx)), weighted * total(steps)) / math.sqrt(port.size)
+        local = (
+            dot(slopes, abs(dx)) + min(total(slopes) * total(abs(dx)), dot(slopes, scale) * total(steps)) / port.size
+        )
         accepted = aligned if self.settings.rtol is None else plain * length * share
-        return max(self.rounding(port) * min(aligned, local), self.rtol * accepted)
+        noisy = 0.0
+        if self._noise is not None and claim is self.claim:  # the noise may lie in a few entries
+            noisy = min(NOISE_MARGIN * dot(self._noise[port.span], abs(dx)), self.rounding(port) * aligned)
+        return max(self.rounding(port) * min(aligned, local), noisy, self.rtol * accepted)
 
     def everywhere(self, part: Vector, port: Port) -> Vector:
         """A vector over one input as one over all of them."""

@@ -13,7 +13,7 @@ from ..subject.port import Port
 from ..terms import Vector
 from . import evidence
 from .confirm import LONG, LONGEST
-from .inquiry import Inquiry
+from .inquiry import Inquiry, Tuning
 from .kinks import set_aside
 from .outcome import Fault
 from .pursuit import MOST_PROBES, pursue
@@ -22,7 +22,7 @@ FEW = 4  # probes that are a small price: a step that needs no more is not impro
 MODERATE = 16
 ROUGH = 3.0  # a scatter of this many floors, in variance, may come from the step's length
 BETTER = 0.8  # a step is an improvement if it shrinks the bound to this share
-MOST_PURSUITS = 4
+MOST_PURSUITS = 6
 
 
 class Suspect(Exception):
@@ -55,6 +55,7 @@ class Ladder:
         self._norms = np.array([math.inf if inquiry.standings[p].zero else inquiry.claim.norm(p) for p in ports])
         self._pursuits = 0
         self._brief = False
+        self._climbing = False
 
     def patch(self, kind: Scale) -> Patch:
         scale, least = self._scale_of(kind)
@@ -62,11 +63,30 @@ class Ladder:
 
     def probe(self, rung: Rung) -> None:
         """Add one probe, and look into the residuals if they are suspect."""
-        inquiry = self.inquiry
         if not rung.probes:
             self.rungs.append(rung)
-        rung.add(inquiry.draws.signed(self.span.stop - self.span.start))
-        if len(rung.probes) < 4 * rung.examined or not evidence.suspects(inquiry, rung).any():
+        rung.add(self.inquiry.draws.signed(self.span.stop - self.span.start))
+        self._review(rung)
+
+    def _excused(self, rung: Rung) -> Host:
+        """Cells that another step shows to be right, and, while steps are still being tried, those that look too rough."""
+        if len(self.ports) > 1:
+            return rung.excused
+        others = [r for r in self.rungs if r.step * r.patch.least.max() < rung.step * rung.patch.least.max()]
+        shown = np.min([evidence.deviation(self.inquiry, other) for other in others], axis=0) if others else np.inf
+        return (rung.too_rough & self._climbing & (rung.step > self.inquiry.precision.shortest)) | (
+            8 * shown * rung.reach < np.sqrt(rung.square)
+        )
+
+    def _review(self, rung: Rung) -> None:
+        inquiry = self.inquiry
+        if len(rung.probes) < 4 * rung.examined:
+            return
+        rung.excused = np.zeros_like(rung.excused)
+        if not evidence.suspects(inquiry, rung).any():
+            return
+        rung.excused = self._excused(rung)
+        if not evidence.suspects(inquiry, rung).any():
             return
         if len(rung.probes) == 1 and (rung.square < 100 * evidence.variance(inquiry, rung)).all():
             self.probe(rung)  # one probe estimates its own noise poorly
@@ -150,19 +170,25 @@ class Ladder:
         """Find the steps that suit the entries, on one scale."""
         ratio = self.inquiry.precision.ratio
         start = Rung(self.patch(kind), self.inquiry.precision.step, inward)
+        self._climbing = True
         self.probe(start)
         self.report()
         if not (self._walk(start, 1 / ratio) and self.cells.count == 1 and not self._hopeless()):
             self._walk(start, ratio)
+        self._climbing = False
 
     def repeat(self) -> None:
         """Probe again at the best steps, for as long as that is worth it."""
         inquiry = self.inquiry
         self._note_noise(min(self.rungs, key=lambda rung: float(np.median(evidence.deviation(inquiry, rung)))))
+        for rung in sorted(self.rungs, key=lambda rung: rung.step):
+            if rung.excused.any():
+                self._review(rung)
         most = FEW + 2 if self._brief else MOST_PROBES
         while True:
             now, limit = (b / self._norms / math.sqrt(self._share) for b in (self.bounds(), self.prospects(most)))
-            needed = (now > inquiry.outcome.required) & (limit <= inquiry.outcome.required)
+            few = len(self._most_needed().probes) < FEW and not self._brief  # so few leave the limit in doubt
+            needed = (now > inquiry.outcome.required) & (limit <= inquiry.outcome.required * (3 if few else 1.15))
             worthwhile = needed | ((now > inquiry.aim) & (now > 1.6 * limit) & (limit <= inquiry.outcome.required))
             if not any(worth and inquiry.wants(port) for port, worth in zip(self.ports, worthwhile, strict=True)):
                 return
@@ -200,6 +226,27 @@ class Ladder:
 
     def _unsatisfied(self) -> bool:
         return self._wanted() and self.prospect(MODERATE) > self.inquiry.aim
+
+    def tuning(self) -> Tuning:
+        """Each cell at the step at which it reads most sharply, relative to its own slope."""
+        inquiry, fold = self.inquiry, self.cells.inputs
+        rungs = [rung for rung in self.rungs if rung.inward is None]
+        noise = np.array([np.where(r.count > 0, np.maximum(r.floor, r.scatter), np.inf) for r in rungs])
+        steps = np.array([[rung.step] for rung in rungs])
+        reaches = np.array([np.maximum(rung.reach, np.finfo(np.float64).tiny) for rung in rungs])
+        unexplained = np.array([rung.square * rung.excused for rung in rungs])
+        choice = np.where(steps <= 2 * LONG, np.sqrt(noise + unexplained) / reaches, np.inf).argmin(0)
+        noise = np.take_along_axis(noise, choice[None], 0)[0]
+        size = np.take_along_axis(np.array([rung.size for rung in rungs]), choice[None], 0)[0]
+        relative = np.sqrt(noise / size)
+        good = np.isfinite(noise) & ~(relative > 3 * np.median(relative[size > 0] if (size > 0).any() else np.inf))
+        scale = sum(
+            rung.patch.scale
+            * fold.expand((choice == i) * good * (rung.step / inquiry.precision.step), rung.patch.scale)
+            for i, rung in enumerate(rungs)
+            if (choice == i).any()
+        )
+        return Tuning(scale, self.cells.outputs_of(good, inquiry.claim.weights) if self.cells.count > 1 else None)
 
     def is_ever_rough(self) -> bool:
         return any(self._is_rough(rung) for rung in self.rungs if rung.step <= 2 * LONG)

@@ -16,32 +16,34 @@ LOW_RANK = 2e-3  # a resolution from which random probes see a projection term o
 WIDE = 32  # entries from which an error of low rank can hide from random probes
 
 
-def _along(inquiry: Inquiry, claim: Claim, port: Port, pattern: Vector) -> None:
-    """Measure along `pattern`, which is in units of the entries' scales."""
-    line = Line(claim, port, pattern * inquiry.scale(port))
+def _along(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, watched: Vector | None = None) -> None:
+    line = Line(claim, port, direction, watched)
     step = inquiry.precision.step
     first = line.at(step)
     if first is not None and first.score < WORTH_REPEATING:
-        size = rms(inquiry.claim.slopes[port.span]) * float(abs(first.dx).sum())
+        size = rms((claim.beside or claim).slopes[port.span]) * float(abs(first.dx).sum())
         if 2 * SIGMAS * first.sigma < inquiry.aim * size / 2:
             return
     if first is None or first.score < 3 * SIGMAS:
         first = clearest(inquiry, line, step, first)
     if first is not None and first.score >= WORTH_REPEATING:
         if abs(first.residual) > inquiry.allowance(claim, port, first.dx) and set_aside(inquiry):
-            _along(inquiry, claim, port, pattern)
+            _along(inquiry, claim, port, direction * indicator(inquiry.scale(port) > 0, direction), watched)
         elif isinstance(found := confirm(inquiry, line, first), Fault):
             inquiry.fail(found)
 
 
 def of_gradient(inquiry: Inquiry, port: Port) -> None:
     """The gradient itself, for a wrong factor, and the gradient shifted by one entry, for an index that is off by one."""
-    xp = inquiry.subject.xp
-    own = shaped(inquiry.claim.gradient[port.span] * inquiry.scale(port), inquiry)
-    shifted = [xp.roll(own, 1) - 0.7 * xp.roll(own, -1)] if port.size > 2 else []
-    for pattern in (own, *(shaped(each, inquiry) for each in shifted)):
+    xp, claim, scale, watched = inquiry.subject.xp, inquiry.claim, inquiry.scale(port), None
+    if (tuning := inquiry.tuning.get(port)) is not None:
+        scale, watched = tuning.scale * indicator(scale > 0, scale), tuning.watched
+    gradient = claim.gradient[port.span]
+    for pattern in [gradient] + [xp.roll(gradient, 1) - 0.7 * xp.roll(gradient, -1)] * (port.size > 2):
         if inquiry.is_open(port):
-            _along(inquiry, inquiry.claim, port, pattern * abs(inquiry.signed(port.size)))
+            _along(
+                inquiry, claim, port, shaped(pattern * scale, inquiry) * abs(inquiry.signed(port.size)) * scale, watched
+            )
 
 
 def lined_up_claim(inquiry: Inquiry) -> Claim:
@@ -63,4 +65,4 @@ def of_values(inquiry: Inquiry, port: Port, claim: Claim) -> None:
     scale = inquiry.scale(port)
     x = finite_part(inquiry.subject.x[port.span])
     pattern = finite_part((x + ONES * inquiry.scales[port].typical) / scale) / (1 + ONES)
-    _along(inquiry, claim, port, pattern * (0.75 + inquiry.signed(port.size) / 4))
+    _along(inquiry, claim, port, pattern * scale * (0.75 + inquiry.signed(port.size) / 4))

@@ -40,12 +40,16 @@ def _line(inquiry: Inquiry, rung: Rung, chosen: Host) -> tuple[Line, float]:
 
 def _tried(inquiry: Inquiry, rung: Rung, chosen: Host) -> Fault | Dismissed:
     """The chosen cells together, and then the worst of them alone."""
+    usable = (rung.count > 0) & ~rung.excused
+    if (chosen & ~rung.too_rough).any():
+        usable &= ~rung.too_rough
+    chosen = chosen & usable
     excess = np.where(chosen, rung.square / evidence.variance(inquiry, rung), 0.0)
     worst = np.arange(len(chosen)) == excess.argmax()
     if rung.inward is not None:
         line, _ = _line(inquiry, rung, worst)
         return examine_sides(inquiry, replace(line, direction=abs(line.direction) * rung.inward), rung.step)
-    together = chosen if chosen.sum() < len(chosen) / 16 else (rung.count > 0) & (chosen | (excess.max() < 100))
+    together = chosen if chosen.sum() < len(chosen) / 16 else usable & (chosen | (excess.max() < 100))
     results = []
     for cells in [together, worst] if together.sum() > 1 else [worst]:
         line, share = _line(inquiry, rung, cells)

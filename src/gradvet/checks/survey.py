@@ -74,6 +74,8 @@ def one(inquiry: Inquiry, port: Port) -> None:
         ladder = Ladder(inquiry, [port], cells, scale_by_cell(inquiry, port, cells))
         try:
             ladder.run()
+            if not inquiry.reached(port, inquiry.aim) and len(ladder.rungs) > 1:
+                inquiry.tuning[port] = ladder.tuning()
             if inquiry.reached(port, inquiry.aim if not inquiry.precision.half else inquiry.outcome.required):
                 return
             if set_aside(inquiry):

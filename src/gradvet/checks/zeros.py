@@ -14,7 +14,7 @@ from . import power
 from .confirm import LONG, SIGMAS, Dismissed, examine
 from .inquiry import Inquiry
 from .kinks import set_aside
-from .outcome import Fault
+from .outcome import Fault, Obstacle
 
 STANDS_OUT = 4.0  # deviations by which an output's slope must exceed its error to be followed up
 
@@ -61,6 +61,8 @@ def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: 
                 return result
             if result is Dismissed.REFUTED:
                 return None
+            if result is Dismissed.FAINT and inquiry.standings[port].zero and reading.score > SIGMAS / 1.5:
+                inquiry.standings[port].obstacle = Obstacle.NOISE
     return max(SIGMAS * reading.sigma, 2 * abs(reading.residual)) / step if reading.valid else None
 
 

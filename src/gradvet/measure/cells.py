@@ -17,6 +17,7 @@ from .draws import Draws
 
 MOST = 2**13  # cells; beyond, neighbours are merged, so that keeping the score costs less than a probe
 DECODED = 2**21  # outputs up to which their cells are found bit by bit, when no axis of theirs matches the input's
+SHORT = 32
 REACH = 0.25  # the step that shows which outputs an entry feeds: long, so that nearly all of them move
 
 Host = np.ndarray[Any, Any]
@@ -119,8 +120,23 @@ class _Search:
         moved = y != self.subject.y
         return None if bool((moved & (y != self.y_far) & (y == y)).any()) else moved
 
-    def half(self, size: int) -> Host:
-        return self.draws.generator.permutation(size) < size // 2
+    def sets(self, size: int) -> list[Host]:
+        """Sets of positions to move. A random half of a long axis tells it from any other order; a short one needs bits."""
+        if size > SHORT:
+            return [self.draws.generator.permutation(size) < size // 2]
+        return self.bits(size)
+
+    @staticmethod
+    def bits(size: int) -> list[Host]:
+        return [np.arange(size) >> bit & 1 for bit in range((size - 1).bit_length())]
+
+    def trials(self, axis: int, sets: list[Host]) -> list[tuple[Host, Vector]] | None:
+        found = []
+        for chosen in sets:
+            if (moved := self.moved(axis, chosen)) is None:
+                return None
+            found.append((chosen, moved))
+        return found
 
     def follows(self, out: Port, axis: int, chosen: Host, moved: Vector) -> bool:
         """Whether the outputs that moved are those at the chosen positions along the output's `axis`."""
@@ -128,38 +144,36 @@ class _Search:
         mask = self.subject.vector(chosen.reshape([-1 if a == axis else 1 for a in range(len(shape))]) * 1.0) > 0
         return bool((moved[out.span].reshape(shape) == (mask & self.live[out.span].reshape(shape))).all())
 
-    def matched(self, axis: int, chosen: Host, moved: Vector) -> list[int] | None:
+    def matched(self, axis: int, trials: list[tuple[Host, Vector]], taken: list[list[int]]) -> list[int] | None:
         """For each output that the input feeds, its axis that goes with the input's."""
         found = []
-        for out in self.fed:
-            alike = sorted((a for a, n in enumerate(out.real_shape) if n == len(chosen)), key=lambda a: abs(a - axis))
-            found.append(next((a for a in alike if self.follows(out, a, chosen, moved)), -1))
+        for i, out in enumerate(self.fed):
+            alike = [
+                a for a, n in enumerate(out.real_shape) if n == len(trials[0][0]) and all(a != t[i] for t in taken)
+            ]
+            alike.sort(key=lambda a: abs(a - axis))
+            found.append(next((a for a in alike if all(self.follows(out, a, *trial) for trial in trials)), -1))
         return None if -1 in found else found
 
-    def decoded(self, axis: int) -> Host | None:
+    def decoded(self, axis: int, trials: list[tuple[Host, Vector]] | None) -> Host | None:
         """For each output, the position along `axis` that feeds it."""
-        positions = np.arange(self.port.real_shape[axis])
-        labels = np.zeros(self.subject.y.shape[0], np.intp)
-        for bit in range(int(positions[-1]).bit_length()):
-            if (moved := self.moved(axis, positions >> bit & 1)) is None:
-                return None
-            labels += host(indicator(moved, self.x)).astype(np.intp) << bit
-        return np.minimum(labels, positions[-1])
+        size = self.port.real_shape[axis]
+        if size > SHORT:
+            trials = self.trials(axis, self.bits(size)) if self.subject.y.shape[0] <= DECODED else None
+        if trials is None:
+            return None
+        labels = sum(host(indicator(moved, self.x)).astype(np.intp) << bit for bit, (_, moved) in enumerate(trials))
+        return np.minimum(labels, size - 1)
 
     def cells(self) -> Cells:
         shape, outputs = self.port.real_shape, self.subject.y.shape[0]
         along: dict[int, list[int] | Host] = {}
         for axis, size in enumerate(shape):
-            if size > 1 and self.fed and math.prod(shape[a] for a in along) < MOST:
-                chosen = self.half(size)
-                if (moved := self.moved(axis, chosen)) is not None:
-                    found: list[int] | Host | None = self.matched(axis, chosen, moved)
-                    if found is not None and any(np.equal(found, k).any() for k in along.values() if type(k) is list):
-                        found = None
-                    if found is None and outputs <= DECODED:
-                        found = self.decoded(axis)
-                    if found is not None:
-                        along[axis] = found
+            worthwhile = size > 1 and self.fed and math.prod(shape[a] for a in along) < MOST // 2
+            if worthwhile and (trials := self.trials(axis, self.sets(size))) is not None:
+                taken = [found for found in along.values() if isinstance(found, list)]
+                if (found := self.matched(axis, trials, taken) or self.decoded(axis, trials)) is not None:
+                    along[axis] = found
         if not along:
             return whole(self.port.size, outputs)
         fold = Fold(shape, tuple(along))

@@ -54,7 +54,8 @@ class Claim:
         """Terms that sum to the claimed change along `dx`, from the given point or from another."""
         if point is None:
             return self.slopes[span] * dx
-        return self.subject.pull(self.cotangent, point, span).gradient[span] * self.unit * dx
+        gradient = self.subject.pull(self.cotangent, point, span).gradient[span]
+        return self.subject.xp.where(dx != 0, gradient, 0.0) * self.unit * dx
 
     def by_cell(self, terms: Vector, cells: Cells) -> np.ndarray[Any, Any]:
         return cells.inputs.reduce(terms)
@@ -97,6 +98,11 @@ class Reading:
     @property
     def sigma(self) -> float:
         return max(self.floor, self.scatter, math.hypot(self.third, self.fourth))
+
+    @property
+    def rough(self) -> bool:
+        """Whether the differences show more than the rounding of the outputs."""
+        return self.scatter > 3 * self.floor
 
     @property
     def valid(self) -> bool:

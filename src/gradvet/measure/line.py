@@ -1,6 +1,6 @@
 """A claim along one fixed direction, measured at any step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..subject.port import Port
 from ..subject.subject import Outside
@@ -19,6 +19,8 @@ class Line:
     direction: Vector
     watched: Vector | None = None
     stencil: Stencil = CENTRAL
+    # (step, numeric − analytic, standard deviation) of each reading so far
+    seen: list[tuple[float, float, float]] = field(default_factory=list, init=False, compare=False, repr=False)
 
     def at(self, step: float) -> Reading | None:
         """None if the step leaves the domain, or is so short that most of it is lost to rounding."""
@@ -27,4 +29,7 @@ class Line:
             reading = read(self.claim, found, step, self.watched)
         except Outside:
             return None
-        return reading if reading.valid and norm(found.dx) > 0.4 * step * norm(self.direction) else None
+        if not reading.valid or norm(found.dx) <= 0.4 * step * norm(self.direction):
+            return None
+        self.seen.append((step, reading.numeric - reading.analytic, reading.sigma))
+        return reading

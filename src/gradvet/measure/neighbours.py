@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..terms import Vector
-from ..vectors import finite_part, joined, norm, rms
+from ..vectors import finite_part, indicator, joined, rms, total
 from .claims import Claim
 from .precision import Precision
 
@@ -16,14 +16,15 @@ ABOVE_NOISE = 8  # a jump stands this many times above the gradient's noise
 
 @dataclass(frozen=True)
 class Neighbours:
-    noise: dict[Port, float]  # the L2 size of the gradient's rounding error
+    error: Vector  # the size of the gradient's rounding error at each entry, from one sample
+    unsteady: dict[Port, float]  # the share of its entries, zeros apart, that this error changes by a third
     jumps: Vector  # the entries at which it has two values, one on each side
     sides: tuple[Vector, Vector]  # the gradient there
 
 
 def nudge(precision: Precision) -> float:
     """A step that is far below those of the differences, and yet changes the rounding of intermediate results."""
-    return max(precision.shortest, precision.step / 64)
+    return max(precision.shortest, min(precision.step / 64, 1e-5))
 
 
 def least_jump(precision: Precision) -> float:
@@ -50,6 +51,8 @@ def neighbours(claim: Claim, shift: Vector, precision: Precision) -> Neighbours 
     except Outside:
         return None
     error, jump = abs(finite_part(a - b)) / 2, abs(finite_part(ahead - behind - a - b))
+    # Near a pole, a − b is curvature. The fourth difference is free of that, though not of kinks.
+    fourth = abs(finite_part(a - b - 3 * (ahead + behind - 2 * claim.gradient))) / 70**0.5
     size = finite_part(abs(ahead) + abs(behind))
     jumps = []
     for port in subject.inputs:
@@ -57,5 +60,6 @@ def neighbours(claim: Claim, shift: Vector, precision: Precision) -> Neighbours 
         above = subject.xp.clip(error[span], rms(error[span]), None)
         threshold = least_jump(precision) * (size[span] + rms(size[span]) / 8) / 2
         jumps.append((jump[span] > ABOVE_NOISE * above) & (jump[span] > threshold))
-    noise = {port: norm(error[port.span]) * claim.unit for port in subject.inputs}
-    return Neighbours(noise, joined(jumps), (ahead, behind))
+    shaken, live = indicator(6 * error > size, error), indicator(size + error > 0, error)
+    unsteady = {port: total(shaken[port.span]) / max(total(live[port.span]), 1.0) for port in subject.inputs}
+    return Neighbours(subject.xp.minimum(error, 2 * fourth) * claim.unit, unsteady, joined(jumps), (ahead, behind))

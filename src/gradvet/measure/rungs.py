@@ -13,6 +13,8 @@ from .claims import Claim
 from .draws import RMS, Draw
 from .stencil import BACKWARD, CENTRAL, FORWARD, ROUNDING, Stencil, differences
 
+TOO_ROUGH = 0.05  # a relative scatter at which a residual is more likely the step's doing than the gradient's
+
 
 @dataclass(frozen=True)
 class Patch:
@@ -33,13 +35,14 @@ class Patch:
 
 @dataclass(frozen=True)
 class Probe:
-    """By cell: the measured change less the claimed one, and three variances."""
+    """By cell: the measured change less the claimed one, and four variances."""
 
     draw: Draw
     residual: Host
     floor: Host  # from rounding the outputs
     scatter: Host  # as the differences show it
     size: Host  # of the claimed change, over random signs
+    change: Host  # of the measured change, likewise
 
 
 def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil) -> Probe:
@@ -48,20 +51,22 @@ def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil) -> Probe:
         found = differences(claim.subject, patch.span, shift, stencil)
         terms = claim.terms(found.dx, patch.span)
     except Outside:
-        return Probe(draw, *np.full((4, cells.count), np.nan))
+        return Probe(draw, *np.full((5, cells.count), np.nan))
     change, third, fourth = found.dy, found.third, found.fourth
     change *= claim.weights
     residual = cells.over_outputs(change) - claim.by_cell(terms, cells)
     for vector in (third, fourth):
         vector *= claim.weights
     eps = max(port.format.eps for port in claim.subject.outputs)
+    changed = cells.over_outputs(change * change)
     return Probe(
         draw,
         residual,
-        floor=ROUNDING**2 * stencil.gain * (patch.grain + eps**2 * cells.over_outputs(change * change)),
+        floor=ROUNDING**2 * stencil.gain * (patch.grain + eps**2 * changed),
         scatter=stencil.third * cells.over_outputs(third * third)
         + stencil.fourth * cells.over_outputs(fourth * fourth),
         size=claim.by_cell(terms * terms, cells),
+        change=changed,
     )
 
 
@@ -71,7 +76,10 @@ def _between_sides(ahead: Probe, behind: Probe) -> Probe:
     worse = np.maximum(np.maximum(ahead.floor, ahead.scatter), np.maximum(behind.floor, behind.scatter))
     between = (ahead.residual * behind.residual < 0) & (worse < np.minimum(first, second))
     take = np.where(between, ahead.scatter >= behind.scatter, first <= second)
-    fields = [np.where(take, getattr(ahead, n), getattr(behind, n)) for n in ("residual", "floor", "scatter", "size")]
+    fields = [
+        np.where(take, getattr(ahead, n), getattr(behind, n))
+        for n in ("residual", "floor", "scatter", "size", "change")
+    ]
     return Probe(ahead.draw, np.where(between, 0.0, fields[0]), *fields[1:])
 
 
@@ -85,14 +93,20 @@ class Rung:
         self.patch, self.step, self.inward = patch, step, inward
         self.probes: list[Probe] = []
         self.count = np.zeros(patch.cells.count)
-        self._sums = np.zeros((4, patch.cells.count))
-        self.square, self.floor, self.scatter, self.size = self._sums
+        self._sums = np.zeros((5, patch.cells.count))
+        self.square, self.floor, self.scatter, self.size, self.change = self._sums
+        self.excused = np.zeros(patch.cells.count, bool)  # cells whose residuals are put down to the step
         self.examined = 0  # how many probes it had when its residuals were last looked into
 
     @property
     def reach(self) -> Host:
         """The RMS displacement of the entry that moves least."""
         return self.patch.least * (self.step * RMS)
+
+    @property
+    def too_rough(self) -> Host:
+        """The cells whose differences show much more than rounding, and are not small beside their slope."""
+        return (self.scatter > 9 * self.floor) & (self.scatter > TOO_ROUGH**2 * self.change)
 
     def pattern(self, draw: Draw) -> Vector:
         vector = draw.vector(self.patch.claim.subject)
@@ -105,12 +119,12 @@ class Rung:
             probe = _probe(self.patch, draw, shift, CENTRAL)
         else:
             probe = _between_sides(_probe(self.patch, draw, shift, FORWARD), _probe(self.patch, draw, shift, BACKWARD))
-        values = np.array([probe.residual**2, probe.floor, probe.scatter, probe.size])
+        values = np.array([probe.residual**2, probe.floor, probe.scatter, probe.size, probe.change])
         valid = np.isfinite(values.sum(0))
         self.probes.append(probe)
         self.count += valid
         self._sums += np.where(valid, values, 0.0)
-        self.square, self.floor, self.scatter, self.size = self._sums / np.maximum(self.count, 1)
+        self.square, self.floor, self.scatter, self.size, self.change = self._sums / np.maximum(self.count, 1)
 
     def estimate(self, weights: Host) -> Vector:
         """A vector that lines up with the gradient's error, in units of the scale: Σ residual · pattern, by cell."""
