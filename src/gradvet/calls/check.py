@@ -1,12 +1,14 @@
 """The main call."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..checks import derivatives
 from ..hooks import announced
 from ..reports.assemble import assemble
 from ..reports.report import GradientError, Report
+from ..subject.call import Parts
 from ..subject.opening import opened
 from .options import Options
 
@@ -26,11 +28,26 @@ def check(f: Callable[..., Any], /, *args: Any, **options: Any) -> Report:
         resolution: the coarsest resolution that passes.
         seed, budget, progress: the probes' seed, the most seconds to spend, and whether to show progress.
     """
-    return announced(checked(f, args, Options.parse(options)))
+    chosen = Options.parse(options)
+    report, parts = _run(f, args, chosen)
+    return announced(report if report else _with_inputs(report, parts, chosen))
+
+
+def _with_inputs(report: Report, parts: Parts, chosen: Options) -> Report:
+    from .capture import snapshot
+
+    try:
+        return replace(report, snapshot=snapshot(parts, chosen))
+    except Exception as error:  # the verdict matters more than its replay, for which there may be no memory
+        return replace(report, snapshot=f"its inputs could not be copied ({error!r})")
 
 
 def checked(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Report:
     """`check` for the other calls and the runners, which announce results of their own."""
+    return _run(f, args, chosen)[0]
+
+
+def _run(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> tuple[Report, Parts]:
     call, modes = chosen.call(f, args), chosen.chosen_modes()
     with chosen.account(call.name) as budget, opened(call, budget) as given:
         given, inquiries, complete = derivatives.check(given, chosen.settings, modes, chosen.order)
@@ -39,7 +56,7 @@ def checked(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Re
         from .compare import with_reference
 
         report = with_reference(report, f, args, chosen)
-    return report
+    return report, given.parts
 
 
 def assert_grads(f: Callable[..., Any], /, *args: Any, **options: Any) -> Report:

@@ -37,7 +37,8 @@ def _input(outcome: Outcome, port: Port) -> Input:
     )
 
 
-def _finding(inquiry: Inquiry, fault: Fault) -> Finding:
+def _finding(inquiry: Inquiry, port: Port, fault: Fault) -> Finding:
+    """The fault's own port may be that of a float64 twin."""
     told = explain(inquiry, fault)
     measured = not (math.isnan(told.analytic) and math.isnan(told.numeric))
     return Finding(
@@ -51,7 +52,7 @@ def _finding(inquiry: Inquiry, fault: Fault) -> Finding:
         nearby=fault.nearby,
         mode=inquiry.outcome.mode,
         order=inquiry.subject.program.order,
-        hint=hint(told, fault.port, inquiry.outcome.standings[fault.port]),
+        hint=hint(told, port, inquiry.outcome.standings[port]),
         pictures=told.pictures,
     )
 
@@ -60,7 +61,12 @@ def assemble(name: str, inquiries: Sequence[Inquiry], unchecked: dict[str, str],
     """If the checks are not `complete`, because the budget ended between them, the report is no pass."""
     outcomes = [inquiry.outcome for inquiry in inquiries]
     inputs = [_input(outcome, port) for outcome in outcomes for port in outcome.standings]
-    findings = [_finding(inquiry, fault) for inquiry in inquiries for fault in inquiry.outcome.faults]
+    findings = [
+        _finding(inquiry, port, standing.fault)
+        for inquiry in inquiries
+        for port, standing in inquiry.outcome.standings.items()
+        if standing.fault is not None
+    ]
     unchecked, notes = dict(unchecked), [note for outcome in outcomes for note in outcome.notes]
     for outcome in outcomes:
         unchecked |= outcome.unchecked

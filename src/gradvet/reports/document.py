@@ -46,6 +46,6 @@ def visible(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def tally(verdicts: Iterable[Verdict | None]) -> str:
+def tally(verdicts: Iterable[str | None]) -> str:
     counts = Counter(verdicts)
     return f"{counts[Verdict.PASS]} passed, {counts[Verdict.FAIL]} failed, {counts[Verdict.INCONCLUSIVE]} inconclusive"

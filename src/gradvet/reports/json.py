@@ -24,6 +24,10 @@ TAG = "$type"
 NON_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
+class NewerFormat(ValueError):
+    """A later gradvet wrote this."""
+
+
 @cache
 def _stored(cls: Any) -> list[tuple[Field[Any], Any]]:
     hints = get_type_hints(cls)
@@ -109,7 +113,7 @@ def _untagged(data: dict[str, Any], where: str) -> Any:
     dtype = np.dtype(data["dtype"])
     _expect(dtype.kind in "biufc", data["dtype"], "a numeric dtype", where)
     real = np.empty(0, dtype).real.dtype
-    flat = decoded(data["data"], list[float if real.kind == "f" else Any], where)  # type: ignore[misc]
+    flat = decoded(data["data"], list[float] if real.kind == "f" else list[int | bool], where)
     return np.array(flat, real).view(dtype).reshape(data["shape"])
 
 
@@ -187,7 +191,7 @@ def require_version(data: Any, newest: int, what: str) -> None:
     if type(version) is not int or version < 1:
         raise ValueError(f"this is not {what}: it has no format version")
     if version > newest:
-        raise ValueError(f"this is {what} of format version {version}, and gradvet reads up to {newest}: upgrade it")
+        raise NewerFormat(f"this is {what} of format version {version}, and gradvet reads up to {newest}: upgrade it")
 
 
 def from_json(text: str | bytes) -> Any:

@@ -1,12 +1,17 @@
 """The result of a check, as plain data."""
 
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import ClassVar
 
 from ..explain.findings import Pictures
 from ..terms import Cause, Verdict
 from .document import Document
 from .result import Result
+from .snapshot import Snapshot, write
+
+NOT_KEPT = "inputs are kept only when `check` itself does not pass, and are not part of the JSON"
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ class Report(Result):
     inputs: list[Input] = field(default_factory=list)
     unchecked: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    snapshot: Snapshot | str = field(default=NOT_KEPT, compare=False, metadata={"json": False})  # or why there is none
 
     def __bool__(self) -> bool:
         return self.verdict is Verdict.PASS
@@ -70,6 +76,12 @@ class Report(Result):
         from .telling import document
 
         return document(self)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Store a check that did not pass, with its inputs as they were then, for `gradvet.replay`."""
+        if isinstance(self.snapshot, str):
+            raise ValueError(f"this report cannot be saved for replay: {self.snapshot}")
+        return write(self.snapshot, self.to_json(), path)
 
 
 class GradientError(AssertionError):
