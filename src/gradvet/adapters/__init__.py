@@ -4,13 +4,19 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from .base import Adapter
+
+if TYPE_CHECKING:
+    from .tape import Recorder
 
 ENTRY_POINTS = "gradvet.adapters"  # each is named after the framework's module, and refers to an Adapter class
 
 # The framework's module, and the adapter's module here.
 BUILT_IN = {"torch": "torch", "jax": "jax", "numpy": "numpy"}
+
+RECORDERS = {"torch": "torch_graph", "jax": "jax_graph"}  # by the adapter's name
 
 
 def _built_in(module: str) -> type[Adapter]:
@@ -39,6 +45,11 @@ def named(module: str) -> Adapter:
 def loaded(*, third_parties: bool = True) -> list[Adapter]:
     """The adapters of the frameworks that the user has imported."""
     return [named(module) for module in _loaders(third_parties) if sys.modules.get(module) is not None]
+
+
+def recorder(adapter: Adapter) -> "Recorder | None":
+    """A new adapter like this one that tapes each operator, if the framework has one."""
+    return import_module(f".{RECORDERS[adapter.name]}", __name__).RECORDER() if adapter.name in RECORDERS else None
 
 
 _owners: dict[type, Adapter] = {}
