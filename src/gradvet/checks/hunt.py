@@ -1,0 +1,171 @@
+"""Visits the extreme points of a function, in each mode and to each order."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..measure.cells import Host
+from ..measure.draws import Draws
+from ..measure.precision import precision_of
+from ..measure.rays import doubles
+from ..subject.port import Port
+from ..subject.subject import Outside, Subject
+from ..vectors import finite_part, norm, rms
+from .derivatives import CHECKS
+from .extremes import Extreme, Site, extremes
+from .outcome import Settings
+from .slope import Ground, Judged, Status
+from .spot import Instruments, Spot, Way
+from .twin import ALIKE, LARGEST
+
+MOST_SITES = 3  # entries whose derivatives are measured at one point
+MOST_TIED = 4096  # entries that are moved together
+REFERRALS = 24  # points that get the whole check, which costs hundreds of evaluations
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One point in one mode. `way`, `claim` and `judged` are of its worst derivative; `claims` has each site's."""
+
+    extreme: Extreme
+    modes: tuple[str, ...]  # one for each order, the first derivative's first
+    values: dict[Site, float]
+    judged: Judged
+    way: Way = ()
+    claim: float | None = None
+    claims: dict[Site, float] = field(default_factory=dict)
+
+
+def twin_of(subject: Subject) -> Subject | None:
+    """The same function in float64, if it has that and it is more precise."""
+    with suppress(Outside):
+        if precision_of(subject).format.eps > 1e-10 and subject.x.shape[0] + subject.y.shape[0] <= LARGEST:
+            wide = subject.widened()
+            y = doubles(subject.y)
+            alike = norm(doubles(wide.y) - y) <= ALIKE * norm(y) or not norm(doubles(wide.y)) > 1e-3 * norm(y)
+            return wide if alike and precision_of(wide).format.eps < precision_of(subject).format.eps else None
+    return None
+
+
+class Hunt:
+    """`inputs` are the user's own: above first order the subject has cotangents too, which stay as they are."""
+
+    def __init__(self, subject: Subject, settings: Settings, inputs: Sequence[Port], exempt: Sequence[Port]) -> None:
+        self.subject, self.settings, self.inputs = subject, settings, inputs
+        self.draws = Draws(settings.seed)
+        self.x = doubles(subject.x)
+        usual = (rms(subject.y) or 1.0) / (rms(finite_part(subject.x)) or 1.0)
+        self.instruments = Instruments(subject, twin_of(subject), usual, settings.rtol)
+        self._cotangent = doubles(subject.rounded(self._signed(subject.y.shape[0]), subject.outputs))
+        for port in exempt:
+            self._cotangent[port.span] = 0.0
+        self._fed: dict[Site, Host] = {}
+        self._referrals = 0
+
+    def _signed(self, size: int) -> Host:
+        return self.draws.signed(size).vector(self.subject)
+
+    def fed(self, site: Site) -> Host:
+        """The outputs that an entry was seen to move."""
+        if site not in self._fed:
+            subject, given = self.subject, float(self.x[site.at])
+            self._fed[site] = np.zeros(subject.y.shape[0], bool)
+            for value in (0.9 * given, -given, 64 * abs(given) + 1, math.nan):
+                point = subject.vector(Extreme((site,), (value,)).applied(self.x))
+                with suppress(Outside):
+                    self._fed[site] |= doubles(subject(subject.snap(point, subject.everything))) != doubles(subject.y)
+        return self._fed[site]
+
+    def _weights(self, sites: Sequence[Site]) -> Host:
+        """A cotangent on the outputs that the sites feed, lest the rounding of others drown them; 1 if there is one."""
+        fed = np.any([self.fed(site) for site in sites], 0) & (self._cotangent != 0)
+        return fed * 1.0 if fed.sum() == 1 else self._cotangent * (fed if fed.any() else 1.0)
+
+    def _sites(self, extreme: Extreme) -> list[Site]:
+        """The changed entries, and those that meet them: an extreme value in one often spoils another's gradient."""
+        sites = list(extreme.sites[:MOST_SITES]) or [Site(self.inputs[0])]
+        others = [Site(port) for port in self.inputs[: MOST_SITES + 1]]
+        others += [Site(site.port, 1) for site in sites if site.port.size > 1]
+        met = [other for other in others if not extreme.sites or (self.fed(other) & self.fed(sites[0])).any()]
+        return list(dict.fromkeys(sites + met))[:MOST_SITES]
+
+    def _ways(self, spot: Spot, sites: list[Site], extreme: Extreme) -> list[Way]:
+        """Each site alone, and tied ones together: each of two may be right alone, and their sum wrong."""
+        tied = [site for site in extreme.sites if spot.x[site.at] == spot.x[sites[0].at]]
+        if extreme.whole == "filled":
+            tied = [Site(site.port, place) for site in tied for place in range(min(site.port.size, MOST_TIED))]
+        return [(site,) for site in sites] + [tuple(tied)] * (len(tied) > 1)
+
+    def _referred(self, spot: Spot, mode: str, way: Way, found: Judged) -> Judged:
+        """At a kink or a tie only the gradients all around the point decide, and the whole check looks at those."""
+        self._referrals += 1
+        if self._referrals <= REFERRALS and np.isfinite(spot.x).all():
+            with suppress(Outside):
+                faults = CHECKS[mode](spot.here, self.settings).outcome.faults
+                if {fault.port.path for fault in faults} & {site.port.path for site in way}:
+                    return found
+        return found.undecided("it differs from the slope along this entry, but that was not confirmed at this tie")
+
+    def _confirmed(self, spot: Spot, mode: str, ways: list[Way], way: Way, claim: float, found: Judged) -> Judged:
+        """What is left of a disagreement once the limits of differences are allowed for."""
+        if found.ground is Ground.KINK or spot.is_projected(way):
+            return self._referred(spot, mode, way, found)
+        if not math.isfinite(claim):
+            smooth = spot.is_smooth(ways, self.draws)
+            return found if smooth else found.undecided("f is not smooth, or too steep, in another entry")
+        if spot.is_borne_out(mode, way, claim, found):
+            return found
+        if spot.hides_structure(way):
+            return found.undecided("f may change on a finer scale than any step here resolves")
+        return self._referred(spot, mode, way, found) if spot.is_tied(way) else found
+
+    def _judged(self, spot: Spot, mode: str, ways: list[Way]) -> Iterator[tuple[Way, float, Judged]]:
+        for way in ways:
+            claim = spot.claim(mode, way, spot.here)
+            found = spot.judge(way, claim)
+            if found.status is Status.WRONG:
+                found = self._confirmed(spot, mode, ways, way, claim, found)
+            yield way, claim, found
+
+    def visit(self, extreme: Extreme, modes: Sequence[str], below: tuple[str, ...]) -> Iterator[Visit]:
+        """Nothing, if the point lies outside the declared domain."""
+        sites, point, domains = self._sites(extreme), extreme.applied(self.x), self.subject.domains
+        if not all(domains[p.path].holds(point[p.span]) for p in self.inputs if p.path in domains):
+            return
+        values = {site: float(point[site.at]) for site in sites}
+        spot = None
+        for mode in modes:
+            try:
+                spot = spot or Spot(self.instruments, point, self._weights(sites[: max(len(extreme.sites), 1)]))
+                if not spot.weights.any():
+                    raise Outside("f is not finite here")
+                found = list(self._judged(spot, mode, self._ways(spot, sites, extreme)))
+            except Outside as error:
+                yield Visit(extreme, (*below, mode), values, Judged(Status.UNDECIDABLE, detail=str(error)))
+                continue
+            way, claim, judged = min(found, key=lambda each: (list(Status).index(each[2].status), not each[2].detail))
+            claims = {each[0][0]: each[1] for each in found if len(each[0]) == 1}
+            yield Visit(extreme, (*below, mode), values, judged, way, claim, claims)
+
+    def points(self) -> list[Extreme]:
+        coupled = [p for p in self.inputs[:64] if p.size > 1 and (self.fed(Site(p)) & self.fed(Site(p, 1))).any()]
+        return extremes(self.inputs, coupled, self.x, self.draws.generator)
+
+    def run(
+        self, points: Sequence[Extreme], modes: Sequence[str], order: int, below: tuple[str, ...] = ()
+    ) -> Iterator[Visit]:
+        """A derivative is differentiated again only where it is right, and is no convention."""
+        sound: dict[str, list[Extreme]] = {mode: [] for mode in modes}
+        for extreme in points:
+            for visit in self.visit(extreme, modes, below):
+                yield visit
+                if visit.judged.status is Status.RIGHT and visit.judged.ground is Ground.SLOPE:
+                    sound[visit.modes[-1]].append(extreme)
+        for mode in modes if order > 1 else ():
+            laid = self.subject.outputs if mode == "reverse" else self.subject.inputs
+            seed = self.subject.rounded(self._signed(laid[-1].span.stop), laid)
+            higher = Hunt(self.subject.derivative(mode, seed), self.settings, self.inputs, ())
+            yield from higher.run(sound[mode], modes, order - 1, (*below, mode))
