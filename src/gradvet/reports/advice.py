@@ -14,7 +14,7 @@ HEADROOM = 3  # the witness is one entry, so the whole input's error may be some
 ADVICE = {
     Cause.SCALE: "Is a constant, or a division by a size, left out or applied twice?",
     Cause.SIGN: "Is a minus sign lost, or are the operands of a difference swapped?",
-    Cause.MISSING: "Is a term left out, or a part of the gradient never written?",
+    Cause.MISSING: "Is a term left out, or a branch or a partial last block skipped?",
     Cause.NON_FINITE: "Look for 0/0, 0·inf or an overflow in the backward pass, also in a branch that is masked out.",
     Cause.REGION: "Check the indexing, the masks and the loop bounds there.",
     Cause.TRANSPOSE: "Is a transpose missing, or are two axes swapped?",
@@ -38,23 +38,21 @@ REASONS = {
     Obstacle.TIME: "the budget ran out. Give a larger budget=",
 }
 
-CUT_OFF = "look for detach, stop_gradient or a step outside the framework. If that is meant, leave it out of wrt="
+CUT_OFF = "nothing carries a gradient here: look for detach or stop_gradient. If it is meant, leave this out of wrt="
 
 
 def steady(size: float) -> str:
     """Of an error of this relative size that does not shrink with the step."""
     rtol = 10.0 ** math.ceil(math.log10(HEADROOM * size))
     return (
-        f"The error is steady at about {size:.1g}: if f runs a solver to a tolerance, tighten it or give rtol={rtol:g}"
+        f"the error is steady at about {size:.1g}: if f runs a solver to a tolerance, tighten it or give rtol={rtol:g}"
     )
 
 
 def hint(told: Explanation, port: Port, standing: Standing) -> str:
     """An option or a habit that may account for a failure."""
-    if standing.unreached or (told.cause is Cause.MISSING and standing.norm == 0):
-        return f"No gradient reaches this input: {CUT_OFF}"
-    if told.cause is Cause.MISSING and told.region is None:
-        return f"If a path from this input is cut, {CUT_OFF}"
+    if standing.unreached or (told.cause is Cause.MISSING and told.region is None):
+        return CUT_OFF
     size = abs(told.analytic - told.numeric) / abs(told.numeric) if told.numeric else math.inf
     could_be_tolerance = told.cause in (Cause.UNKNOWN, Cause.SCALE) and port.format.eps <= FLOAT32.eps
     return steady(size) if could_be_tolerance and 0 < size < SOLVER_SIZED else ""

@@ -22,7 +22,7 @@ def _input(outcome: Outcome, port: Port) -> Input:
     if reason and outcome.faults and standing.bound == math.inf and standing.obstacle is None:
         reason = "not examined, since other inputs had failed"
     if reason and standing.steady:
-        reason += f". {steady(standing.steady)}"
+        reason += f"; {steady(standing.steady)}"
     shown = verdict is not Verdict.FAIL
     return Input(
         port.path,
@@ -44,7 +44,9 @@ def _finding(inquiry: Inquiry, port: Port, fault: Fault) -> Finding:
     return Finding(
         fault.port.path,
         told.index,
-        *((told.analytic, told.numeric, told.uncertainty) if measured else (None, None, None)),
+        analytic=told.analytic if measured else None,
+        numeric=told.numeric if measured else None,
+        uncertainty=told.uncertainty if measured else None,
         cause=told.cause,
         operator=told.operator,
         detail=told.detail,

@@ -65,8 +65,9 @@ def encoded(value: Any, tagged: bool = False) -> Any:
     if isinstance(value, np.generic):
         return encoded(float(value) if value.dtype.kind in "fV" else value.item(), tagged)
     if is_dataclass(value):
-        kind = {"kind": value.kind} if isinstance(value, Result) else {}
-        return kind | {f.name: encoded(getattr(value, f.name), _is_open(hint)) for f, hint in _stored(type(value))}
+        kind: dict[str, Any] = {"kind": value.kind} if isinstance(value, Result) else {}
+        cls: Any = type(value)
+        return kind | {f.name: encoded(getattr(value, f.name), _is_open(hint)) for f, hint in _stored(cls)}
     if isinstance(value, Mapping):
         if all(isinstance(key, str) for key in value) and TAG not in value:
             return {encoded(key): encoded(item, tagged) for key, item in value.items()}
@@ -144,7 +145,8 @@ def _member(data: Any, members: Sequence[Any], where: str) -> Any:
     raise errors[0]
 
 
-def _mapping(data: Any, key: Any, item: Any, where: str) -> dict[Any, Any]:
+def _mapping(data: Any, members: Sequence[Any], where: str) -> dict[Any, Any]:
+    key, item = members or (Any, Any)
     _expect(isinstance(data, dict) and data.get(TAG, "dict") == "dict", data, "an object", where)
     pairs = data["items"] if TAG in data else data.items()
     return {_hashable(decoded(k, key, where)): decoded(v, item, f"{where}[{k!r}]") for k, v in pairs}
@@ -177,7 +179,7 @@ def decoded(data: Any, hint: Any, where: str) -> Any:
         _expect(data in [member.value for member in origin], data, f"a {origin.__name__}", where)
         return origin(data)
     if issubclass(origin, Mapping):
-        return _mapping(data, *(members or (Any, Any)), where=where)
+        return _mapping(data, members, where)
     if issubclass(origin, Sequence) and origin is not str:
         return _sequence(data, origin, members, where)
     if origin in (float, complex) and (type(data) in (int, float) or (isinstance(data, str) and data in NON_FINITE)):

@@ -50,9 +50,10 @@ def write(snapshot: Snapshot, report: str, path: str | os.PathLike[str]) -> Path
     path = Path(path).expanduser()
     manifest = json.dumps({"version": VERSION, "report": json.loads(report)} | encoded(snapshot), allow_nan=False)
     members = {f"array{i}": array for i, array in enumerate(snapshot.arrays)}
+    members[MANIFEST] = np.frombuffer(manifest.encode(), np.uint8)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:  # given a name, NumPy would add its own suffix
-        np.savez(file, **members, **{MANIFEST: np.frombuffer(manifest.encode(), np.uint8)})
+        np.savez(file, **members)
     return path
 
 

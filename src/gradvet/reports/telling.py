@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 from ..terms import Cause, Verdict
 from .advice import ADVICE
@@ -19,7 +20,11 @@ NEARBY = {True: "nearby points fail too", False: "nearby points pass: it is wron
 
 def relative(size: float) -> str:
     """A relative size: a percentage down to 0.1%."""
-    return f"{float(f'{100 * size:.2g}'):g}%" if 1e-3 <= size < 100 else f"{size:.1e}".replace("e-0", "e-")
+    return (
+        f"{float(f'{100 * size:.2g}'):g}%"
+        if 1e-3 <= size < 100
+        else f"{size:.1e}".replace("e-0", "e-").replace(".0e", "e")
+    )
 
 
 def listed(items: Sequence[str], separator: str = ", ") -> str:
@@ -142,7 +147,9 @@ def _inputs(report: Report) -> Table:
     ]
     rows += [(path, "", "", "unchecked", "", reason) for path, reason in report.unchecked.items()]
     header = ("input", "dtype", "shape", "verdict", "shown", "remark")
-    return Table(header, rows, f"Inputs, after {report.evaluations:,} evaluations", page_only=True)
+    used = [any(column) for column in zip(*rows, strict=True)]
+    cells = [list(compress(row, used)) for row in (header, *rows)]
+    return Table(cells[0], cells[1:], f"Inputs, after {report.evaluations:,} evaluations", page_only=True)
 
 
 def document(report: Report) -> Document:

@@ -10,7 +10,6 @@ import pytest
 from .. import hooks
 
 FIELD = "gradvet_checks"  # pytest-xdist sends a report's extra attributes along, if they are plain data
-OURS = "gradvet."
 SHOWN = 3  # reports under one failed test: the last, which its assertion is most likely about
 
 
@@ -40,10 +39,19 @@ def _page_path(config: pytest.Config) -> Path | None:
     return path
 
 
+def _is_ours(entry: Any) -> bool:
+    return str(entry.frame.f_globals.get("__name__")).startswith("gradvet.")
+
+
+def _is_theirs(raised: Any) -> bool:
+    """Whether `f` raised, or gradvet named a wrong use. Anything else is gradvet's own fault, and keeps its frames."""
+    return raised is None or not _is_ours(raised.traceback[-1]) or raised.errisinstance((TypeError, ValueError))
+
+
 def _hide_own_frames(raised: Any) -> None:
-    """Also those between the test and an `f` that raises, and those of an error that says an option is wrong."""
-    theirs = raised.traceback.filter(lambda entry: not entry.frame.f_globals.get("__name__", "").startswith(OURS))
-    raised.traceback = theirs or raised.traceback
+    """pytest looks for this name among a frame's globals too."""
+    for entry in filter(_is_ours, raised.traceback):
+        entry.frame.f_globals["__tracebackhide__"] = _is_theirs
 
 
 def _add_reports(report: Any, documents: list[Any]) -> None:
@@ -99,7 +107,7 @@ class Collector:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, None]:
-        if call.excinfo is not None and not item.config.getoption("fulltrace"):
+        if call.excinfo is not None:
             _hide_own_frames(call.excinfo)
         report = (yield).get_result()
         told_already = call.excinfo is not None and type(call.excinfo.value).__name__ == "GradientError"
