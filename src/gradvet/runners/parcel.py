@@ -1,0 +1,71 @@
+"""Packs a task, with the user's functions in it, so that another process computes what this one would."""
+
+import os
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from .. import adapters
+from ..adapters import flags
+from ..extras import needed
+
+LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+PASSING_VARIABLES = ("PYTEST_CURRENT_TEST",)  # changes with every test, and changes nothing else
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A worker that is still running serves another parcel only if both have the same `stamp`."""
+
+    key: str
+    pickled: bytes
+    flags: flags.Flags
+    stamp: int
+
+
+def _own_modules() -> dict[ModuleType, str]:
+    """The user's own modules, with their files: those that are no part of Python or of an installed library."""
+    known = {*sys.stdlib_module_names, *adapters.BUILT_IN, __name__.partition(".")[0], "__main__"}
+    found = {}
+    for name, module in list(sys.modules.items()):
+        if type(module) is ModuleType and name.partition(".")[0] not in known and module.__name__ == name:
+            file = str(vars(module).get("__file__"))
+            if file.endswith(".py") and not any(folder in file for folder in LIBRARY_FOLDERS):
+                found[module] = file
+    return found
+
+
+def _stamp(files: list[str]) -> int:
+    """Changes with whatever a new process would see differently."""
+    variables = sorted(item for item in os.environ.items() if item[0] not in PASSING_VARIABLES)
+    edits = [(file, os.stat(file).st_mtime_ns) for file in sorted(files) if os.path.exists(file)]
+    return hash((os.getcwd(), *map(str, sys.path), *variables, *edits))
+
+
+def _pickled(task: Any, by_value: list[ModuleType]) -> bytes:
+    cloudpickle = needed("cloudpickle", "Running cases in other processes")
+    with ExitStack() as undo:
+        for module in by_value:
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(task)
+
+
+def parcels(task: Any) -> Iterator[Parcel | Exception]:
+    """The ways to send `task`, the most faithful first, or why each is closed.
+
+    First the user's own code goes as it stands in memory, patched and reloaded globals included. That fails for what
+    only an import can make, such as a compiled kernel, so the second way has the worker import those modules.
+    """
+    own = _own_modules()
+    stamp = _stamp(list(own.values()))
+    for by_value in (list(own), []):
+        try:
+            yield Parcel(uuid.uuid4().hex, _pickled(task, by_value), flags.current(), stamp)
+        except Exception as error:  # pickling runs the objects' own code, which may raise anything
+            yield error
