@@ -22,16 +22,15 @@ from numpy.typing import NDArray
 import gradvet
 from gradvet import Cause, Finding, Report, Verdict
 from gradvet.checks.outcome import Obstacle
-from gradvet.explain.findings import Pictures
 from gradvet.reports import advice
 from gradvet.reports.document import Document, Plot, Rows, Table
 from gradvet.reports.html import page
 from gradvet.reports.json import decoded, encoded
-from gradvet.reports.report import Input
+from gradvet.reports.report import Input, PlotData
 from gradvet.reports.text import render
 
 X = np.linspace(1.0, 2.0, 6)
-PICTURES = Pictures([[0.0, 0.5], [math.nan, 0.0]], [(1.0, 1.0), (0.0, 2.0)], [(1e-3, 0.5, 1e-6), (1e-2, 0.5, 1e-4)])
+PICTURES = PlotData([[0.0, 0.5], [math.nan, 0.0]], [(1.0, 1.0), (0.0, 2.0)], [(1e-3, 0.5, 1e-6), (1e-2, 0.5, 1e-4)])
 FAILURE = Report(
     "rms_norm",
     Verdict.FAIL,
@@ -135,6 +134,11 @@ def test_a_pass_is_short_and_lists_what_went_unchecked():
     lines = str(gradvet.check(torch.mul, torch.tensor(X), torch.tensor(X), wrt=0)).splitlines()
     assert lines[0].startswith("PASS  mul: the gradient of args[0] is right to ")
     assert lines[1:] == ["", "  unchecked   args[1]: not in wrt"]
+
+
+def test_orders_and_modes_are_named():
+    text = str(gradvet.check(torch.sin, torch.tensor(X), order=2, modes=("reverse", "forward")))
+    assert re.fullmatch(r"PASS  sin: the gradient of args\[0\] is right to \S+, in both modes, up to order 2", text)
 
 
 def test_an_inconclusive_report_says_what_would_settle_it():
@@ -274,7 +278,7 @@ def test_the_page_stands_alone_and_leaves_matplotlib_as_it_was():
 
 
 def test_plots_take_any_numbers():
-    wild = Pictures(
+    wild = PlotData(
         [[math.inf, math.nan]], [(math.nan, 1e308), (0.0, 0.0)], [(1e-3, 0.0, 0.0), (1.0, 1e-300, math.inf)]
     )
     assert Page(pictured(wild).to_html()).tags.count("svg") == 3

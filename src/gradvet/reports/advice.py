@@ -1,12 +1,15 @@
 """What to do about each cause of a failure, and each obstacle to a verdict."""
 
 import math
+from typing import TYPE_CHECKING
 
 from ..checks.outcome import Obstacle, Standing
-from ..explain.findings import Explanation
 from ..formats import FLOAT32
 from ..subject.port import Port
 from ..terms import Cause
+
+if TYPE_CHECKING:
+    from ..explain.findings import Explanation
 
 SOLVER_SIZED = 1e-2  # solvers' default tolerances are 1e-3 or finer, and their adjoints lose up to a digit more
 HEADROOM = 3  # the witness is one entry, so the whole input's error may be somewhat larger
@@ -33,7 +36,7 @@ REASONS = {
     Obstacle.RANDOM: "f gives other values on each call. Seed its randomness inside f, or use a global generator",
     Obstacle.DOMAIN: "f raises or is not finite at every nearby point. Say where it is defined with domain=",
     Obstacle.SYMMETRIC: "its gradient is right along symmetric directions only. If so meant, give domain='symmetric'",
-    Obstacle.FLAT: "f is flat here, so nothing was tested. Check its outputs before they are summed, or elsewhere",
+    Obstacle.FLAT: "f is flat here, so nothing was tested. Check its outputs before the sum, or at another point",
     Obstacle.NON_FINITE: "f or its gradient is not finite here, and f has no slope to compare. Try another point",
     Obstacle.TIME: "the budget ran out. Give a larger budget=",
 }
@@ -49,7 +52,7 @@ def steady(size: float) -> str:
     )
 
 
-def hint(told: Explanation, port: Port, standing: Standing) -> str:
+def hint(told: "Explanation", port: Port, standing: Standing) -> str:
     """An option or a habit that may account for a failure."""
     if standing.unreached or (told.cause is Cause.MISSING and told.region is None):
         return CUT_OFF

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from ..checks.inquiry import Inquiry
 from ..checks.outcome import Fault, Obstacle, Outcome, worst
-from ..explain.findings import explain
 from ..subject.port import Port
 from ..terms import Verdict
 from .advice import REASONS, hint, steady
-from .report import Finding, Input, Report
+from .report import Finding, Input, PlotData, Report
 
 
 def _number(value: float) -> float | None:
@@ -39,6 +38,8 @@ def _input(outcome: Outcome, port: Port) -> Input:
 
 def _finding(inquiry: Inquiry, port: Port, fault: Fault) -> Finding:
     """The fault's own port may be that of a float64 twin."""
+    from ..explain.findings import explain  # a pass never needs it
+
     told = explain(inquiry, fault)
     measured = not (math.isnan(told.analytic) and math.isnan(told.numeric))
     return Finding(
@@ -55,7 +56,7 @@ def _finding(inquiry: Inquiry, port: Port, fault: Fault) -> Finding:
         mode=inquiry.outcome.mode,
         order=inquiry.subject.program.order,
         hint=hint(told, port, inquiry.outcome.standings[port]),
-        pictures=told.pictures,
+        pictures=PlotData(drawn.error_map, drawn.pairs, drawn.steps) if (drawn := told.pictures) else None,
     )
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..explain.findings import Pictures
 from .document import Plot
+from .report import PlotData
 
 RED, BLUE, GREY = "#cf222e", "#0969da", "#8c959f"
 NOT_FINITE = "#8250df"
@@ -60,7 +60,7 @@ def _steps(steps: Sequence[tuple[float, float, float]], axes: Any) -> None:
     axes.set(xlabel="step")
 
 
-def plots(pictures: Pictures, shape: Sequence[int]) -> list[Plot]:
+def plots(pictures: PlotData, shape: Sequence[int]) -> list[Plot]:
     """Those that there is data for."""
     steps = [row for row in pictures.steps if 0 < row[0] < LARGEST_DRAWN and 0 < row[1] < LARGEST_DRAWN]
     found = [

@@ -2,16 +2,25 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..explain.findings import Pictures
 from ..terms import Cause, Verdict
 from .document import Document
 from .result import Result
-from .snapshot import Snapshot, write
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 NOT_KEPT = "inputs are kept only when `check` itself does not pass, and are not part of the JSON"
+
+
+@dataclass(frozen=True)
+class PlotData:
+    """The stored form of an explanation's `Pictures`, which says what the fields mean."""
+
+    error_map: list[list[float]]
+    pairs: list[tuple[float, float]]
+    steps: list[tuple[float, float, float]]
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Finding:
     mode: str = "reverse"
     order: int = 1
     hint: str = ""  # an option or a habit that may account for it
-    pictures: Pictures | None = field(default=None, repr=False)
+    pictures: PlotData | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ class Report(Result):
     inputs: list[Input] = field(default_factory=list)
     unchecked: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    snapshot: Snapshot | str = field(default=NOT_KEPT, compare=False, metadata={"json": False})  # or why there is none
+    snapshot: Any = field(default=NOT_KEPT, compare=False, metadata={"json": False})  # a Snapshot, or why there is none
 
     def __bool__(self) -> bool:
         return self.verdict is Verdict.PASS
@@ -77,10 +86,12 @@ class Report(Result):
 
         return document(self)
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
+    def save(self, path: str | os.PathLike[str]) -> "Path":
         """Store a check that did not pass, with its inputs as they were then, for `gradvet.replay`."""
         if isinstance(self.snapshot, str):
             raise ValueError(f"this report cannot be saved for replay: {self.snapshot}")
+        from .snapshot import write
+
         return write(self.snapshot, self.to_json(), path)
 
 

@@ -94,10 +94,22 @@ def _failure(report: Report) -> str:
     return f"the {what} of {subject} is wrong{_where(first)}{more}"
 
 
+def _given(report: Report) -> list[Input]:
+    """The first order's inputs. Higher orders add cotangents and tangents, which the user never gave."""
+    return [item for item in report.inputs if item.order == 1]
+
+
+def _scope(report: Report) -> str:
+    modes, order = {item.mode for item in report.inputs}, max(item.order for item in report.inputs)
+    where = ", in both modes" if len(modes) > 1 else ", in forward mode" * ("forward" in modes)
+    return where + f", up to order {order}" * (order > 1)
+
+
 def _headline(report: Report) -> str:
     if report.findings:
         return _failure(report)
-    chosen = list(dict.fromkeys(item.path for item in report.inputs if item.verdict is report.verdict))
+    chosen = list(dict.fromkeys(item.path for item in _given(report) if item.verdict is report.verdict))
+    chosen = chosen or [_named(item) for item in report.inputs if item.verdict is report.verdict]
     if not chosen:
         return "the check could not be finished" if report.inputs else "nothing could be checked"
     one = len(chosen) == 1
@@ -106,7 +118,7 @@ def _headline(report: Report) -> str:
         return f"{subject} could be shown neither right nor wrong"
     zero = all(item.resolution is None for item in report.inputs)
     within = f"zero, to within {report.resolution:.2g}" if zero else f"to {relative(report.resolution)}"
-    return f"{subject} {'is' if one else 'are'} right{', and' if zero else ''} {within}"
+    return f"{subject} {'is' if one else 'are'} right{', and' if zero else ''} {within}{_scope(report)}"
 
 
 def _grouped(label: str, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -124,13 +136,25 @@ def _open(item: Input) -> str:
     return _named(item) + (f" (shown {_shown(item)} only)" if item.resolution and item.resolution < 1 else "")
 
 
+def _right(report: Report) -> str:
+    """Empty where the headline says it all."""
+    right = [item for item in report.inputs if item.verdict is Verdict.PASS]
+    if report and len({item.path for item in _given(report)}) <= 1:
+        return ""
+    failed = {finding.path for finding in report.findings}
+    names = [i.path + f" (order {i.order}, {i.mode} mode)" if i.path in failed else _named(i) for i in right]
+    if len(right) <= LISTED:
+        return "; ".join(f"{name}, {_shown(item)}".rstrip(", ") for name, item in zip(names, right, strict=True))
+    sizes = [item.resolution for item in right if item.resolution is not None]
+    return listed(names) + (f", to {relative(max(sizes))} or better" if sizes else "")
+
+
 def _summary(report: Report) -> list[tuple[str, str]]:
     rows = []
     if rest := report.findings[IN_FULL:]:
         rows.append(("wrong too", listed([f"{_named(finding)}, {finding.cause}" for finding in rest], "; ")))
-    right = [f"{_named(item)}, {_shown(item)}".rstrip(", ") for item in report.inputs if item.verdict is Verdict.PASS]
-    if right and len(report.inputs) > 1:
-        rows.append(("right", listed(right, "; ")))
+    if right := _right(report):
+        rows.append(("right", right))
     rows += _grouped("undecided", ((_open(i), i.reason) for i in report.inputs if i.verdict is Verdict.INCONCLUSIVE))
     rows += _grouped("unchecked", report.unchecked.items())
     rows += [("note", note) for note in report.notes]
