@@ -4,9 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..checks import derivatives
 from ..hooks import announced
-from ..reports.assemble import assemble
 from ..reports.report import GradientError, Report
 from ..subject.call import Parts
 from ..subject.opening import opened
@@ -48,6 +46,9 @@ def checked(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Re
 
 
 def _run(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> tuple[Report, Parts]:
+    from ..checks import derivatives  # most of the package: importing `check` alone stays quick
+    from ..reports.assemble import assemble
+
     call, modes = chosen.call(f, args), chosen.chosen_modes()
     with chosen.account(call.name) as budget, opened(call, budget) as given:
         given, inquiries, complete = derivatives.check(given, chosen.settings, modes, chosen.order)
