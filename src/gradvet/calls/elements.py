@@ -1,0 +1,65 @@
+"""The classic check, entry by entry."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..checks.elements import ElementCheck, Request
+from ..checks.outcome import Settings
+from ..checks.reverse import Uncovered
+from ..hooks import announced
+from ..reports.elements import ElementReport
+from ..reports.tabulate import tabulate
+from ..subject.opening import Opened, opened, refused
+from .entries import method_of, places_of, require_felt, shared_options, steps_of, tolerance_of
+
+
+def _checked(given: Opened, settings: Settings, request: Callable[[Opened], Request]) -> ElementReport:
+    """Inputs that turn out to have no derivative are left out."""
+    done = ElementCheck(given.subject, settings, request(given))
+    try:
+        done.run()
+    except Uncovered as uncovered:
+        if given.parts.call.wrt is not None:
+            raise ValueError(f"wrt: the given derivative leaves out {', '.join(uncovered.left_out)}") from None
+        return _checked(given.without(uncovered.left_out), settings, request)
+    except Exception as error:
+        return _checked(given.without(refused(given.subject.program, error)), settings, request)
+    return tabulate(given.parts.call.name, done, given.unchecked)
+
+
+def check_elements(
+    f: Callable[..., Any],
+    /,
+    *args: Any,
+    step: Any = None,
+    method: str = "central",
+    rtol: float | None = None,
+    atol: float | None = None,
+    indices: Any = None,
+    **options: Any,
+) -> ElementReport:
+    """Compare each entry of the gradient with its own difference quotient. `report.stats` sums up the errors.
+
+    Options:
+        step: an absolute step, or one per input. None adapts the step to each entry.
+        method: "central", "forward" or "backward".
+        rtol, atol: an entry passes if |a − n| ≤ atol or |a − n| / max(|a|, |n|) ≤ rtol. With neither, it is judged by
+            its measured uncertainty.
+        indices: the entries to check, flat or N-dimensional, for every input or per input.
+        wrt, kwargs, grad, jac, vjp, params, domain, resolution, seed, budget, progress: as for `check`.
+    """
+    chosen = shared_options("check_elements", options, ("grad", "jac", "vjp", "resolution"))
+    side, tolerance = method_of(method), tolerance_of(rtol, atol)
+    if tolerance is not None and chosen.resolution is not None:
+        raise ValueError("resolution applies only without rtol and atol, which judge each entry themselves")
+
+    def request(given: Opened) -> Request:
+        places, steps = places_of(indices, given), steps_of(step, given)
+        for port in given.subject.inputs:
+            require_felt(given, port, places[port], steps[port], side)
+        return Request(places, steps, side, tolerance, timed=chosen.budget is not None)
+
+    call = chosen.call(f, args)
+    with chosen.account(call.name) as budget, opened(call, budget) as given:
+        report = _checked(given, chosen.settings, request)
+    return announced(report)

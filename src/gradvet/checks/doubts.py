@@ -1,0 +1,123 @@
+"""Settles the entries whose slopes disagree with the gradient, or are too uncertain to agree."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..measure.cells import Host
+from ..measure.line import Line
+from ..measure.neighbours import gradient_near
+from ..measure.scales import Scale
+from ..subject.port import Port
+from ..subject.subject import Outside
+from ..vectors import host, rms
+from . import kinks, nonfinite
+from .confirm import examine, examine_sides
+from .entries import CLEAR, Entries, State
+from .inquiry import Inquiry
+from .outcome import Fault
+
+TRIES = 8  # suspects of one chunk that are examined, the clearest first, before the rest count as noise
+NEARBY = 8  # points at which ties are broken at random: all break one the same way 1 time in 128
+MIRRORED = 16  # roundings by which a symmetric matrix may differ from its transpose
+
+
+def accepted(inquiry: Inquiry, port: Port) -> float:
+    """The relative error of a gradient that is put down to rounding."""
+    return max(inquiry.rtol, inquiry.rounding(port))
+
+
+class Doubts:
+    """Its inquiry knows the kinks and the gradient's noise, which costs a few more backward passes."""
+
+    def __init__(self, first: Inquiry) -> None:
+        self.inquiry = Inquiry(first.subject, first.settings, "reverse")  # with a full allowance of evaluations
+        self.inquiry.begin(first.claim)
+        kinks.set_aside(self.inquiry)
+
+    def states(self, port: Port, entries: Entries, places: Host) -> Host:
+        """A disagreement that is not confirmed counts as noise."""
+        inquiry = self.inquiry
+        entries.zero = entries.zero or inquiry.standings[port].zero or self._is_rounding_alone(port, entries, places)
+        states = np.where(entries.shown(places, inquiry.outcome.required), State.RIGHT, State.UNDECIDED)
+        finite = np.isfinite(entries.analytic[places])
+        if inquiry.kinks is not None and not (entries.zero and entries.typical):  # rounding error alone jumps anywhere
+            states[host(inquiry.kinks[port.span])[places] & finite] = State.KINK
+        smooth = np.flatnonzero(states != State.KINK)
+        states[smooth[self._wrong(port, entries, places[smooth])]] = State.WRONG
+        for row in np.flatnonzero(~finite & np.isfinite(entries.sharp[places])):
+            if self._has_slope(port, int(places[row])):
+                states[row] = State.WRONG
+        return states
+
+    def _has_slope(self, port: Port, place: int) -> bool:
+        """Beside outputs that are not finite, a right backward pass may give 0·∞ to any entry."""
+        inquiry = self.inquiry
+        if inquiry.subject.finite is not None:
+            return False
+        return nonfinite.slope_at(inquiry, port, place, inquiry.claim.cotangent) is not None
+
+    @cached_property
+    def _unsteady(self) -> Host:
+        """How much each entry of the gradient varies between points a few roundings away."""
+        inquiry, subject, seen = self.inquiry, self.inquiry.subject, []
+        for _ in range(NEARBY if subject.program.portable else 0):
+            with suppress(Outside):
+                seen.append(host(gradient_near(subject, inquiry.claim.cotangent, inquiry.nudges())))
+        return np.ptp(seen, axis=0) if seen else np.zeros(subject.x.shape[0])
+
+    def _is_rounding_alone(self, port: Port, entries: Entries, places: Host) -> bool:
+        """Whether the gradient is too small for f to show, and of no steady size, as for a bias that is normalised away."""
+        if entries.rough[places].any() or not (entries.size(places) < entries.blur[places]).all():
+            return False
+        return rms(self._unsteady[port.span]) > entries.typical and self.inquiry.is_repeatable()
+
+    @cached_property
+    def _tied(self) -> Host:
+        _, value, counts = np.unique(host(self.inquiry.subject.x), return_inverse=True, return_counts=True)
+        return counts[value] > 1
+
+    def _in_ties(self, port: Port, entries: Entries, places: Host) -> Host:
+        """Inside a tie, an entry moved alone has slopes that a right gradient need not lie between."""
+        tied, gap = self._tied[port.span][places], np.abs(entries.analytic[places] - entries.sharp[places])
+        return tied & (self._unsteady[port.span][places] > gap / 4) if tied.any() else tied
+
+    def _wrong(self, port: Port, entries: Entries, places: Host) -> Host:
+        """Nothing fails until one entry of its input has been confirmed by fresh measurements."""
+        scores = entries.scores(places, accepted(self.inquiry, port))
+        if (scores > 1).any():
+            scores[self._in_ties(port, entries, places)] = 0.0
+        for row in np.argsort(-scores)[:TRIES]:
+            if entries.fault is not None or scores[row] <= 1:
+                break
+            entries.fault = self._confirmed(port, entries, int(places[row]))
+            scores[row] = 0.0 if entries.fault is None else np.inf
+        return (scores > CLEAR) & (entries.fault is not None)
+
+    def _confirmed(self, port: Port, entries: Entries, place: int) -> Fault | None:
+        inquiry, scales = self.inquiry, self.inquiry.scales[port]
+        alone = inquiry.subject.vector(np.arange(port.size) == place)
+        line = Line(inquiry.claim, port, alone * scales.of(Scale.OWN if scales.mixed else Scale.TYPICAL))
+        share = (abs(entries.analytic[place]) / entries.typical + 1) / port.size**0.5 if entries.typical else 1.0
+        step = inquiry.precision.step
+        found = examine(inquiry, line, step, min(share, 1.0))
+        if not isinstance(found, Fault) and (entries.rough[place] or line.at(step) is None):
+            found = examine_sides(inquiry, line, step)
+        return replace(found, place=place) if isinstance(found, Fault) else None
+
+    def is_symmetrised(self, port: Port, entries: Entries) -> bool:
+        """Whether the input is a symmetric matrix, and each wrong entry is the mean of its slope and its mirror's."""
+        subject, shape = self.inquiry.subject, port.shape
+        if port.parts == 2 or len(shape) < 2 or shape[-1] != shape[-2] or port.path in subject.domains:
+            return False
+        mirror = np.arange(port.size).reshape(shape).swapaxes(-1, -2).reshape(-1)
+        x, wrong = host(subject.x[port.span]), entries.those(State.WRONG)
+        if np.abs(x - x[mirror]).max() > MIRRORED * port.format.eps * np.abs(x).max():
+            return False
+        allowed = CLEAR * entries.allowed(wrong, accepted(self.inquiry, port))
+        if (np.abs(entries.analytic - entries.analytic[mirror])[wrong] > allowed).any():
+            return False
+        mean, blur = ((each + each[mirror])[wrong] / 2 for each in (entries.sharp, entries.blur))
+        return not (np.abs(entries.analytic[wrong] - mean) > CLEAR * blur + allowed).any()

@@ -1,0 +1,149 @@
+"""Moves the entries of one input one at a time: each gives a column of the Jacobian.
+
+Entries of independent cells are moved in the same evaluation, and each is given the outputs of its own cell.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from ..subject.port import Port
+from ..subject.subject import Outside, Subject
+from ..vectors import host
+from .cells import Cells, Host, find
+from .draws import Draws
+from .noise import Noise, change, lengths
+from .precision import precision_of
+from .scales import Scale, Scales
+
+SPLIT_FROM = 16  # entries from which the search for cells costs less than it may save
+CHUNK = 2**15  # numbers that are worked on together: NumPy's overhead is then small, and they still fit the cache
+SPARE_WIDTH = 4  # cells are given up if padding them to the widest takes this many times the outputs
+
+
+def _are_apart(subject: Subject, port: Port, cells: Cells, shift: Host) -> bool:
+    """Whether no cell moves another's outputs by as much as a rounding.
+
+    Any two cells differ in some bit of their numbers, so one of these evaluations moves the one without the other.
+    """
+    x, numbers = host(subject.x[port.span]), np.arange(cells.count)
+    for bit in range((cells.count - 1).bit_length()):
+        for chosen in (numbers >> bit & 1, ~numbers >> bit & 1):
+            changes = change(subject, x + shift * cells.inputs.expand(chosen, x), port.span)
+            if changes[cells.outputs_of(chosen, np.zeros(len(changes))) == 0].any():
+                return False
+    return True
+
+
+def _outputs_by_cell(cells: Cells, outputs: int) -> Host | None:
+    """A row of output numbers for each cell, padded with the number past the last. None if they are too uneven."""
+    cell = cells.outputs_of(np.arange(1, cells.count + 1), np.zeros(outputs)).astype(np.intp) - 1
+    order = np.argsort(cell, kind="stable")[np.count_nonzero(cell < 0) :]
+    widths = np.bincount(cell[order], minlength=cells.count)
+    if cells.count * widths.max() > SPARE_WIDTH * outputs:
+        return None
+    table = np.full((cells.count, widths.max()), outputs)
+    table[np.arange(widths.max()) < widths[:, None]] = order
+    return table
+
+
+def _ranks(cell: Host) -> Host:
+    """For each item, how many before it lie in the same cell."""
+    order = np.argsort(cell, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(cell)) - np.searchsorted(cell[order], cell[order])
+    return ranks
+
+
+class Columns:
+    """A place counts from the start of the input. Its column has a value for each of `outputs[cell[place]]`.
+
+    With `weights`, a column is summed to one number: the derivative of `weights · y`.
+    """
+
+    def __init__(self, subject: Subject, port: Port, scales: Scales, noise: Noise, weights: Host | None = None) -> None:
+        self.subject, self.port, self.scales = subject, port, scales
+        self.precision = precision_of(subject)
+        self._point, self.y = host(subject.x[port.span]), host(subject.y)
+        self.x = self._point.astype(np.float64)
+        self.scale = host(scales.of(Scale.TYPICAL)).astype(np.float64)
+        self.projected = port.path in subject.domains and subject.domains[port.path].project is not None
+        self._noise, self._all_weights = noise, weights
+        self._lay_out(np.zeros(port.size, np.intp), np.arange(subject.y.shape[0])[None])
+
+    def _lay_out(self, cell: Host, outputs: Host) -> None:
+        self.cell, self.outputs = cell, outputs
+        sigma, swing = (np.append(each, 0.0)[outputs] for each in (self._noise.sigma, self._noise.swing))
+        self._weights = None if self._all_weights is None else np.append(self._all_weights, 0.0)[outputs]
+        if self._weights is not None:
+            sigma, swing = (lengths(each * self._weights)[:, None] for each in (sigma, swing))
+        self.sigma = sigma  # by cell
+        sharing = self.subject.x.shape[0] / len(outputs)
+        self.swing = swing.max(1) / sharing**0.5  # by cell: a typical entry's change, when it moves by its own size
+
+    def split(self, count: int, draws: Draws) -> None:
+        """Look for independent cells, if that pays for `count` places."""
+        subject, port = self.subject, self.port
+        if count < SPLIT_FROM or self.projected:
+            return
+        cells = find(subject, port, self.scales.of(Scale.TYPICAL), draws)
+        if cells.count == 1 or count * (1 - 1 / cells.count) < (cells.count - 1).bit_length():
+            return
+        shift = host(self.scales.of(Scale.OWN) * draws.signed(port.size).vector(subject)) * self.precision.step
+        table = _outputs_by_cell(cells, subject.y.shape[0])
+        if table is not None and _are_apart(subject, port, cells, shift * self.precision.ratio):
+            self._lay_out(cells.inputs.expand(np.arange(cells.count), self.x).astype(np.intp), table)
+
+    def rounds(self, places: Host) -> int:
+        """The evaluations that moving each of `places` once takes."""
+        return int(np.bincount(self.cell[places], minlength=1).max())
+
+    def chunks(self, places: Host, *, timed: bool) -> Iterator[Host]:
+        """`places` in parts that fit in memory. If `timed`, they start small, so that a short run finishes some."""
+        ranks = _ranks(self.cell[places])
+        order = np.argsort(ranks, kind="stable")
+        places, ranks, most = places[order], ranks[order], max(CHUNK // self.outputs.size, 1)
+        start = 0
+        while start < len(places):
+            done = int(ranks[start])
+            stop = int(np.searchsorted(ranks, done + (min(done // 4 + 1, most) if timed else most)))
+            yield places[start:stop]
+            start = stop
+
+    def reached(self, places: Host, shifts: Host) -> Host:
+        """The entries' values after `shifts`, as the input's dtype stores them."""
+        point = self.x.copy()
+        point[places] += shifts
+        return host(self.subject.rounded(self.subject.vector(point), [self.port]))[places].astype(np.float64)
+
+    def at(self, places: Host | int, values: Host | float) -> Host:
+        """All outputs, when `places` take `values`. NaN outside the domain."""
+        subject, span, point = self.subject, self.port.span, self._point.copy()
+        point[places] = values
+        try:
+            if subject.xp is np and not self.projected:
+                return subject(point, span)
+            return host(subject(subject.snap(subject.vector(point), span), span))
+        except Outside:
+            return self.y * np.nan
+
+    def changes(self, places: Host, values: Host) -> Host:
+        """For each place, its column of changes when it alone takes its value. NaN outside the domain."""
+        cell, y = self.cell[places], self.y
+        if len(self.outputs) == 1:
+            moves: list[tuple[Host, Host]] = list(zip(places.tolist(), values.tolist(), strict=True))
+        else:
+            ranks = _ranks(cell)
+            order = np.argsort(ranks, kind="stable")
+            edges = np.searchsorted(ranks[order], np.arange(ranks.max() + 2))
+            moves = [(places[order[a:b]], values[order[a:b]]) for a, b in pairwise(edges)]
+        rows = np.zeros((len(moves), len(y) + 1))
+        for row, (where, value) in zip(rows[:, :-1], moves, strict=True):
+            row[:] = self.at(where, value)
+        rows[:, :-1] -= y
+        found = rows[:, :-1] if len(self.outputs) == 1 else rows[ranks[:, None], self.outputs[cell]]
+        if self._weights is None:
+            return found
+        weights = self._weights[cell]
+        return np.where(weights != 0, found * weights, 0.0).sum(1, keepdims=True)

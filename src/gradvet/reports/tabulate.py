@@ -1,0 +1,151 @@
+"""Writes down what the classic check found as a report."""
+
+import math
+
+import numpy as np
+
+from ..checks.elements import ElementCheck
+from ..checks.entries import Entries, State, relative
+from ..checks.kinks import ON_A_KINK
+from ..checks.outcome import Fault, Obstacle, worst
+from ..measure.cells import Host
+from ..subject.port import Port
+from ..terms import Cause, Verdict
+from .advice import CUT_OFF, REASONS
+from .elements import ElementReport, Stats
+from .report import Finding
+
+MOST_FINDINGS = 10_000  # per input; `stats` counts them all
+JUDGED = (State.RIGHT, State.WRONG, State.UNDECIDED)
+POOR_STEP = "the given step is too long or too short to judge them. Leave step= out"
+ONE_SIDE = "f is defined only on the other side. Leave method= out"
+EXPLAINED = "The error of the difference quotient explains this. Leave out step=, or the tolerances."
+
+
+def _worst_first(entries: Entries, places: Host) -> Host:
+    gaps = np.abs(entries.analytic[places] - entries.numeric[places])
+    return places[np.argsort(-np.where(np.isnan(gaps), np.inf, gaps), kind="stable")]
+
+
+def _stats(port: Port, entries: Entries) -> Stats:
+    judged, wrong, undecided = entries.those(*JUDGED), entries.those(State.WRONG), entries.those(State.UNDECIDED)
+    if not len(judged):
+        return Stats(0, 0, 0, math.nan, math.nan, math.nan, math.nan, None, math.nan, math.nan)
+    analytic, numeric = entries.analytic[judged], entries.numeric[judged]
+    gaps, shares = np.abs(analytic - numeric), relative(analytic, numeric)
+    place = int(_worst_first(entries, wrong if len(wrong) else judged)[0])
+    return Stats(
+        len(judged),
+        len(wrong),
+        len(undecided),
+        float(gaps.max()),
+        float(gaps.mean()),
+        float(shares.max()),
+        float(shares.mean()),
+        port.index(place),
+        float(entries.analytic[place]),
+        float(entries.numeric[place]),
+    )
+
+
+def _causes(entries: Entries, places: Host) -> list[Cause]:
+    """A scale is one factor that fits several entries, and all that failed."""
+    analytic, numeric, bars = entries.analytic[places], entries.sharp[places], 3 * entries.blur[places]
+    fits = (
+        len(places) > 1
+        and (np.abs(analytic * (numeric[0] / analytic[0]) - numeric) <= bars + 1e-3 * abs(numeric)).all()
+    )
+    tests = [~np.isfinite(analytic), analytic == 0, np.abs(analytic + numeric) <= bars + 1e-6 * abs(numeric)]
+    named = [Cause.NON_FINITE, Cause.MISSING, Cause.SIGN, Cause.SCALE if fits else Cause.UNKNOWN]
+    return [named[i] for i in np.select(tests, range(len(tests)), len(tests))]
+
+
+def _findings(port: Port, entries: Entries, apart: Fault | None) -> list[Finding]:
+    places = _worst_first(entries, entries.those(State.WRONG))[:MOST_FINDINGS]
+    findings = []
+    for place, cause in zip(places.tolist(), _causes(entries, places), strict=True):
+        analytic, numeric, bar = (float(v[place]) for v in (entries.analytic, entries.numeric, entries.uncertainty))
+        hint = f"No gradient reaches this input: {CUT_OFF}" if cause is Cause.MISSING and not entries.typical else ""
+        if abs(analytic - entries.sharp[place]) <= entries.blur[place]:
+            cause, hint = Cause.UNKNOWN, EXPLAINED
+        detail = ("real part", "imaginary part")[place % 2] if port.parts == 2 else ""
+        if apart is None or place != apart.place:
+            findings.append(
+                Finding(port.path, port.index(place), analytic, numeric, bar, cause, detail=detail, hint=hint)
+            )
+    return findings
+
+
+def _finding(fault: Fault) -> Finding:
+    """Of a fault that no single entry's quotient shows."""
+    index = None if fault.place is None else fault.port.index(fault.place)
+    values = (None, None, None) if fault.cause is Cause.CONTRACT else (fault.analytic, fault.numeric, fault.uncertainty)
+    return Finding(fault.port.path, index, *values, cause=fault.cause or Cause.UNKNOWN, detail=fault.detail)
+
+
+def _reason(entries: Entries, stepped: bool) -> str:
+    places = entries.those(State.UNDECIDED)
+    if entries.obstacle is not None:
+        return REASONS[entries.obstacle]
+    if not np.isfinite(entries.analytic[places]).all():
+        return REASONS[Obstacle.NON_FINITE]
+    if stepped and (~(entries.uncertainty[places] <= 2 * entries.blur[places])).any():
+        return POOR_STEP
+    if np.isnan(entries.numeric[places]).any():
+        return ONE_SIDE if np.isfinite(entries.sharp[places]).all() else REASONS[Obstacle.DOMAIN]
+    return REASONS[Obstacle.ROUGH if entries.rough[places].any() else Obstacle.NOISE]
+
+
+def _resolution(found: list[Entries]) -> float:
+    right = [(entries, places) for entries in found if len(places := entries.those(State.RIGHT))]
+    shares = [float((e.bound(places) / e.size(places)).max()) for e, places in right if not e.zero]
+    return max(shares or [float(e.bound(places).max()) for e, places in right] or [math.inf])
+
+
+def _unchecked(entries: Entries) -> str:
+    reasons = {
+        State.KINK: ON_A_KINK,
+        State.NOT_FINITE: "are not finite, or move no finite output",
+        State.WAITING: "were not reached",
+    }
+    counts = {why: len(entries.those(state)) for state, why in reasons.items()}
+    return "; ".join(f"{count:,} of its entries {why}" for why, count in counts.items() if count)
+
+
+def _gap(finding: Finding) -> float:
+    gap = math.nan if finding.analytic is None or finding.numeric is None else abs(finding.analytic - finding.numeric)
+    return math.inf if math.isnan(gap) else gap
+
+
+def tabulate(name: str, done: ElementCheck, unchecked: dict[str, str]) -> ElementReport:
+    subject, outcome, found = done.subject, done.inquiry.outcome, done.entries
+    stats = {port.path: _stats(port, entries) for port, entries in found.items()}
+    findings = [_finding(fault) for fault in outcome.faults]
+    for port, entries in found.items():
+        findings += _findings(port, entries, outcome.standings[port].fault) if stats[port.path].failed else []
+    reasons = {
+        p.path: _reason(e, done.request.steps[p] is not None) for p, e in found.items() if stats[p.path].undecided
+    }
+    notes = [REASONS[Obstacle.TIME]] * (not done.complete)
+    if done.complete and not findings and not any(len(e.those(*JUDGED, State.KINK)) for e in found.values()):
+        notes.append(REASONS[Obstacle.NON_FINITE])
+    verdict = worst([Verdict.PASS] + [Verdict.FAIL] * bool(findings) + [Verdict.INCONCLUSIVE] * bool(reasons or notes))
+    if subject.y.shape[0] > 1:
+        notes.append("the values are derivatives of the outputs' sum under random weights")
+    if any(each.failed > MOST_FINDINGS for each in stats.values()):
+        notes.append(f"findings lists the worst {MOST_FINDINGS:,} entries of each input")
+    left = {port.path: why for port, entries in found.items() if (why := _unchecked(entries))}
+    left |= {port.path: "not in indices" for port, places in done.request.places.items() if not len(places)}
+    return ElementReport(
+        name,
+        verdict,
+        _resolution([*found.values(), *done.beside]),
+        subject.budget.evaluations,
+        done.inquiry.settings.seed,
+        done.request.method.value,
+        stats,
+        sorted(findings, key=_gap, reverse=True),
+        reasons,
+        unchecked | outcome.unchecked | left,
+        notes,
+    )
