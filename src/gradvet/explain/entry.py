@@ -1,0 +1,179 @@
+"""Narrows a direction along which the derivative is wrong to one entry, and confirms that entry by itself."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..checks.confirm import FRESH, SIGMAS, clearest
+from ..measure.cells import Host
+from ..measure.claims import Reading
+from ..measure.line import Line
+from ..measure.scales import Scale
+from ..subject.subject import Outside
+from ..terms import Vector
+from ..vectors import dot, finite_part, host, indicator, total
+from .gauge import Gauge, Probe
+
+GROSS = 100.0  # a score that one reading confirms: noise that five values underrate so much has a chance of 1 in 10⁴
+CLEAR = 12.0  # a score at which one half's residual tells the other's
+FAR = 64.0  # a step at which an entry moves every output that it feeds, in any format
+READINGS = 4  # the most that one entry gets
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One entry's derivative of `cotangent · y`. `place` counts from the start of the input."""
+
+    place: int
+    analytic: float
+    numeric: float
+    uncertainty: float
+    wrong: bool = True  # beyond doubt
+
+
+def _alone(gauge: Gauge, places: Host | int, weights: Host | float = 1.0) -> Vector:
+    values = np.zeros(gauge.port.size, np.float32)
+    values[places] = weights
+    return gauge.subject.vector(values)
+
+
+def _outputs(gauge: Gauge, direction: Vector) -> Vector | None:
+    """The outputs of the cells that `direction` moves."""
+    cells = gauge.cells
+    return cells.outputs_of(cells.inputs.reduce(abs(direction)) > 0, gauge.claim.weights) if cells.count > 1 else None
+
+
+def _fed(gauge: Gauge, direction: Vector) -> Vector | None:
+    """The outputs that one entry feeds, where its cell has many: the others' rounding is no part of its noise."""
+    subject, span = gauge.subject, gauge.port.span
+    try:
+        far = [subject(subject.snap(subject.x[span] + k * direction, span), span) != subject.y for k in (FAR, -1.0)]
+    except Outside:
+        return None
+    return indicator(far[0] | far[1], subject.y)
+
+
+def _slope(gauge: Gauge, place: int, readings: list[Reading]) -> Entry:
+    lengths = np.array([float(reading.dx[place]) for reading in readings]) * gauge.claim.unit
+    analytic, numeric, residual, sigma = (
+        np.array([getattr(reading, name) for reading in readings]) / lengths
+        for name in ("analytic", "numeric", "residual", "sigma")
+    )
+    noise = max(math.hypot(*sigma) / len(readings), float(np.ptp(numeric)) / len(readings))
+    allowed = gauge.inquiry.allowance(gauge.claim, gauge.port, readings[0].dx) / abs(lengths[0])
+    wrong = abs(residual.mean()) - allowed > noise * (GROSS if len(readings) == 1 else SIGMAS)
+    hidden = float(abs(numeric - analytic - residual).mean())
+    return Entry(place, float(analytic[0]), float(numeric.mean()), noise + hidden, bool(wrong))
+
+
+def measured(gauge: Gauge, place: int, kind: Scale, step: float) -> Entry | None:
+    """Measure one entry by itself, with fresh steps."""
+    direction = gauge.direction(_alone(gauge, place), kind)
+    line = Line(gauge.claim, gauge.port, direction, _outputs(gauge, direction), gauge.stencil)
+    first = line.at(step := step * FRESH[1])
+    crowded = gauge.subject.y.shape[0] > 8 * gauge.cells.count
+    if first is not None and first.score < 3 * SIGMAS and crowded and (fed := _fed(gauge, direction)) is not None:
+        line, first = Line(gauge.claim, gauge.port, direction, fed, gauge.stencil), None
+    if (first := clearest(gauge.inquiry, line, step, first)) is None:
+        return None
+    readings = [first]
+    for factor in FRESH[: READINGS - 1]:
+        if (entry := _slope(gauge, place, readings)).wrong or first.score < SIGMAS / 2:
+            return entry
+        readings += filter(None, [line.at(first.step * factor)])
+    return _slope(gauge, place, readings)
+
+
+def known(gauge: Gauge, probe: Probe) -> Entry | None:
+    """The entry that is furthest from the float64 run's gradient, if that is beyond doubt."""
+    scores = probe.scores
+    place, unit = int((abs(probe.residual) * (scores >= scores.max() / 4)).argmax()), gauge.claim.unit
+    if scores[place] < SIGMAS**2 or gauge.slopes is None or gauge.fault.exact is None:
+        return None
+    uncertainty = math.sqrt(probe.variance()[place]) / abs(float(probe.dx[place])) / unit
+    return Entry(place, float(gauge.slopes[place]) / unit, float(gauge.fault.exact[place]), uncertainty)
+
+
+class _Descent:
+    """Holds entries whose residual along `direction` is `residual` ± `sigma`, and sheds the ones that are right."""
+
+    def __init__(self, gauge: Gauge, direction: Vector, step: float, residual: float, sigma: float) -> None:
+        self.gauge, self.direction, self.step = gauge, direction, step
+        self.places = np.flatnonzero(host(direction))
+        self.residual, self.sigma = residual, sigma
+        self.watched = _outputs(gauge, direction)
+
+    @property
+    def score(self) -> float:
+        return abs(self.residual) / self.sigma if self.sigma else math.inf
+
+    def _line(self, places: Host, weights: Host | float = 1.0) -> Line:
+        gauge = self.gauge
+        return Line(
+            gauge.claim, gauge.port, self.direction * _alone(gauge, places, weights), self.watched, gauge.stencil
+        )
+
+    def _measure(self, places: Host, weights: Host | float = 1.0) -> float:
+        """A residual from two values, which err no more than the deviation that five have shown."""
+        line, subject, span = self._line(places, weights), self.gauge.subject, self.gauge.port.span
+        if line.stencil.side:
+            reading = line.at(self.step)
+            return 0.0 if reading is None else reading.numeric - reading.analytic
+        ahead, behind = (subject.snap(subject.x[span] + line.direction * t, span) for t in (self.step, -self.step))
+        try:
+            change = finite_part(subject(ahead, span) - subject(behind, span))
+            claimed = total(line.claim.terms(finite_part(ahead - behind), span))
+        except Outside:
+            return 0.0
+        return (dot(change, line.claim.weights) - claimed) / 2
+
+    def _leap(self) -> bool:
+        """Weights that rise along the entries multiply the residual by the one that the error lies under."""
+        count, eps = len(self.places), self.gauge.port.format.eps
+        blur = 2 * (1 / self.score + eps / self.step)
+        if blur > 1 / 8 or count < 6 or self.gauge.stencil.side:
+            return False
+        ratio = self._measure(self.places, np.linspace(-1, 1, count)) / self.residual
+        centre = round((min(max(ratio, -1.0), 1.0) + 1) / 2 * (count - 1))
+        reach = round(blur * count)
+        near = self.places[max(centre - reach, 0) : centre + reach + 1]
+        residual = self._measure(near)
+        if abs(residual) < min(abs(self.residual) / 2, 2 * GROSS * self.sigma):
+            return False
+        self.places, self.residual = near, residual
+        return True
+
+    def _halve(self) -> None:
+        first, second = np.array_split(self.places, 2)
+        ahead = self._measure(first)
+        behind = self.residual - ahead if self.score > CLEAR else self._measure(second)
+        self.places, self.residual = (first, ahead) if abs(ahead) >= abs(behind) else (second, behind)
+
+    def _refresh(self) -> None:
+        """Fewer entries have less noise, and may take a longer step."""
+        if (reading := clearest(self.gauge.inquiry, self._line(self.places), self.step)) is not None:
+            self.step, self.residual, self.sigma = reading.step, reading.numeric - reading.analytic, reading.sigma
+
+    def run(self) -> int | None:
+        """The last entry, or None if the residual fades into the noise first."""
+        while len(self.places) > 1:
+            if self.score < CLEAR:
+                self._refresh()
+                if self.score < 1:
+                    return None
+            if not self._leap():
+                for _ in range(4):
+                    if len(self.places) > 1:
+                        self._halve()
+        return int(self.places[0]) if len(self.places) else None
+
+
+def narrowed(gauge: Gauge, probe: Probe, kind: Scale) -> Entry | None:
+    """An entry of the probe's worst cell."""
+    cell = int(probe.scores.argmax())
+    direction = probe.dx / probe.step * gauge.cells.inputs.expand((np.arange(len(probe.live)) == cell) * 1.0, probe.dx)
+    sigma = math.sqrt(probe.variance()[cell])
+    descent = _Descent(gauge, direction, probe.step, float(probe.residual[cell]), sigma)
+    place = descent.run()
+    return None if place is None else measured(gauge, place, kind, descent.step)

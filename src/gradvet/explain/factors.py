@@ -1,0 +1,46 @@
+"""Words for a wrong factor."""
+
+import math
+from collections.abc import Iterator
+
+from ..subject.port import Port
+from ..subject.subject import Subject
+
+NAMED = (
+    0.03  # the most that a measured factor may be uncertain by and still get a name: 1/16 and 1/17 differ by twice it
+)
+
+
+def _sizes(subject: Subject, port: Port) -> Iterator[tuple[int, str]]:
+    """The sizes that a formula may have in it, the input's own first."""
+    for each in (port, *subject.outputs, *subject.inputs):
+        name = "it" if each is port else each.path
+        for axis, size in reversed(list(enumerate(each.shape))):
+            yield size, f"the length of axis {axis}" + ("" if each is port else f" of {name}")
+        yield math.prod(each.shape), "the number of entries" + ("" if each is port else f" of {name}")
+
+
+def _names(subject: Subject, port: Port) -> Iterator[tuple[float, str, str]]:
+    yield 2.0, "2", ""
+    yield 0.5, "1/2", ""
+    sizes = [(size, f", and {size} is {what}") for size, what in _sizes(subject, port) if size > 1]
+    for n, origin in sizes:
+        yield n, f"{n}", origin
+        yield 1 / n, f"1/{n}", origin
+    for n, origin in sizes:
+        yield n**0.5, f"sqrt({n})", origin
+        yield n**-0.5, f"1/sqrt({n})", origin
+        yield n / (n - 1), f"{n}/{n - 1}", origin
+        yield (n - 1) / n, f"{n - 1}/{n}", origin
+
+
+def times(factor: float, uncertainty: float, subject: Subject, port: Port) -> str:
+    """Says that the gradient is `factor` times the true one, by name if the factor has one."""
+    size, sign = abs(factor), "-" * (factor < 0)
+    if uncertainty < NAMED * min(size, abs(size - 1)):
+        for value, name, origin in _names(subject, port):
+            if abs(size - value) <= uncertainty:
+                return f"the gradient is {sign}{name} times the true one{origin}"
+    digits = 3 + max(0, -math.floor(math.log10(abs(size - 1) or 1.0)))
+    known = 1 + math.ceil(math.log10(size / uncertainty)) if 0 < uncertainty < size else 2
+    return f"the gradient is {factor:.{min(digits, max(known, digits - 2))}g} times the true one"

@@ -1,0 +1,191 @@
+"""Measures a wrong derivative against the truth, cell by cell: by differences, or against a float64 run's gradient."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..checks import power
+from ..checks.inquiry import Inquiry
+from ..checks.outcome import Fault
+from ..measure.cells import Cells, Fold, Host
+from ..measure.claims import Claim, ForwardClaim, finite_claim
+from ..measure.scales import Scale
+from ..measure.stencil import CENTRAL, ROUNDING, differences
+from ..subject.subject import Outside
+from ..terms import Vector
+from ..vectors import indicator, sample
+
+FINEST = 2**22  # cells up to which none are merged: a few arrays of this many doubles fit any host
+TINY = 1e-300  # keeps a variance above zero
+SLACK = 2.0  # a variance that was estimated from five values may be short by this factor
+
+
+def middle(values: Host) -> float:
+    """The median of those values that are positive and finite, or zero."""
+    for some in (sample(values), values):
+        if len(some := some[(some > 0) & (some < math.inf)]):
+            return float(np.partition(some, len(some) // 2)[len(some) // 2])
+    return 0.0
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The changes along `dx`, by cell. A cell that was not moved, or has no value, holds zeros and is not `live`."""
+
+    dx: Vector
+    step: float
+    live: Host
+    analytic: Host
+    numeric: Host
+    size: Host  # the variance of `analytic` over random signs
+    noise: Host  # the variance of `numeric`
+    rounding: float  # the relative standard deviation of one entry of the gradient
+    rough: bool = False  # a shorter step would have less noise
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.live.sum())
+
+    @cached_property
+    def telling(self) -> Host:
+        """The cells in which anything changed, or was claimed to."""
+        return (self.size > 0) | (self.numeric != 0)
+
+    @cached_property
+    def residual(self) -> Host:
+        return self.numeric - self.analytic
+
+    @cached_property
+    def _variances(self) -> tuple[Host, Host]:
+        """An entry that cancels to nearly nothing has the rounding error of a typical one."""
+        measured = self.noise + (self.rounding * self.numeric) ** 2 + TINY
+        return measured, self.rounding**2 * (self.size + self.size.sum() / max(self.count, 1))
+
+    def within(self, cells: Host) -> "Probe":
+        """The same, had only the chosen cells been moved."""
+        values = {name: getattr(self, name) * cells for name in ("live", "analytic", "numeric", "size")}
+        return replace(self, **values)
+
+    def variance(self, gain: float = 1.0) -> Host:
+        """Of `numeric − gain · analytic`, where that is zero but for noise."""
+        return self._variances[0] + gain**2 * self._variances[1]
+
+    @cached_property
+    def scores(self) -> Host:
+        """The squared residuals, in variances."""
+        return np.minimum(self.residual**2 / self.variance(), 1e30)
+
+
+def is_noise(squares: float, degrees: float) -> bool:
+    """Whether a sum of squared scores is one that noise gives."""
+    return degrees == 0 or squares <= SLACK * degrees * float(power.high(degrees))
+
+
+def _unmerged(cells: Cells) -> Cells:
+    folds = [(span, fold) for span, fold in cells.outputs if isinstance(fold, Fold)]
+    inputs = replace(cells.inputs, merge=1)
+    if len(folds) < len(cells.outputs) or inputs.count > FINEST:
+        return cells
+    return Cells(inputs, [(span, replace(fold, merge=1)) for span, fold in folds])
+
+
+class Gauge:
+    """One claim about the input that has `fault`. `inquiry` is of the subject that the fault was found in."""
+
+    def __init__(self, inquiry: Inquiry, fault: Fault, claim: Claim, cells: Cells) -> None:
+        self.inquiry, self.fault, self.claim, self.cells = inquiry, fault, claim, cells
+        self.subject, self.port = inquiry.subject, fault.port
+        self.stencil = CENTRAL if fault.line is None else fault.line.stencil
+        self.slopes = None if isinstance(claim, ForwardClaim) else claim.slopes[self.port.span]
+        self.rounding = inquiry.rounding(self.port) / 3
+
+    @cached_property
+    def scale(self) -> Vector:
+        return self.inquiry.scale(self.port)
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Those along which every position has cells of its own."""
+        return self.cells.inputs.kept if self.cells.inputs.merge == 1 else ()
+
+    def direction(self, pattern: Vector, kind: Scale) -> Vector:
+        """`pattern` in units of the entries' scales. At the edge of a domain, it points inward."""
+        if self.stencil.side:
+            pattern = abs(pattern) * self.inquiry.scales[self.port].inward
+        return pattern * (self.scale if kind is Scale.TYPICAL else self.inquiry.scale(self.port, kind))
+
+    @cached_property
+    def _unmoved(self) -> Host:
+        """The grain that counts whether outputs move or not: of k that stay put, about √k might have been rounded up."""
+        outputs = self.cells.over_outputs(indicator(self.claim.weights != 0, self.claim.weights))
+        return self.cells.over_outputs(self.claim.grain) / np.sqrt(np.maximum(outputs, 1))
+
+    def probe(self, direction: Vector, step: float) -> Probe:
+        claim, cells, stencil = self.claim, self.cells, self.stencil
+        try:
+            found = differences(self.subject, self.port.span, direction * step, stencil)
+            terms = claim.terms(found.dx, self.port.span)
+        except Outside:
+            nothing = np.zeros(cells.count)
+            return Probe(direction * 0, step, nothing > 0, nothing, nothing, nothing, nothing, self.rounding, True)
+        change, third, fourth = (values * claim.weights for values in (found.dy, found.third, found.fourth))
+        squares = stencil.third * third * third + stencil.fourth * fourth * fourth
+        grain = cells.over_outputs(claim.grain * indicator((change != 0) | (squares != 0), change))
+        floor = ROUNDING**2 * stencil.gain * np.maximum(grain, self._unmoved)
+        scatter = cells.over_outputs(squares)
+        if cells.count < change.shape[0]:
+            scatter = np.maximum(scatter, stencil.third * cells.over_outputs(third) ** 2)
+        values = [claim.by_cell(terms, cells), cells.over_outputs(change), claim.by_cell(terms * terms, cells)]
+        moved = cells.inputs.reduce(abs(found.dx)) > 0
+        live = moved & np.isfinite(sum(values) + scatter)
+        noise = np.where(live, np.maximum(floor, scatter), 0.0)
+        noise += middle(noise) / 2 if cells.count > 1 else 0.0  # five values tell one cell's noise poorly
+        rough = (moved & ~(scatter < 4 * floor)).sum() > moved.sum() / 2
+        analytic, numeric, size = (np.where(live, each, 0.0) for each in values)
+        return Probe(found.dx, step, live, analytic, numeric, size, noise, self.rounding, bool(rough))
+
+
+class ExactGauge(Gauge):
+    """The true gradient is known, so every entry is a cell, and nothing is evaluated."""
+
+    def probe(self, direction: Vector, step: float) -> Probe:
+        dx, fold = direction * step, self.cells.inputs
+        analytic, numeric = fold.reduce(self.slopes * dx), fold.reduce(self.fault.exact * self.claim.unit * dx)
+        live = fold.reduce(dx) != 0
+        return Probe(dx, step, live, analytic, numeric, analytic**2, np.zeros(fold.count), self.rounding)
+
+
+def _inquiry_of(inquiry: Inquiry, fault: Fault, claim: Claim) -> Inquiry:
+    """A fault may have been found in the float64 twin, or beside a kink."""
+    if fault.subject is inquiry.subject:
+        return inquiry
+    other = Inquiry(fault.subject, inquiry.settings, inquiry.outcome.mode)
+    other.draws = inquiry.draws
+    other.begin(claim)
+    return other
+
+
+def claim_of(inquiry: Inquiry, fault: Fault) -> Claim:
+    """The claim that was shown wrong."""
+    if fault.line is not None:
+        return fault.line.claim
+    if fault.cotangent is None or fault.cotangent is inquiry.claim.cotangent:
+        return inquiry.claim
+    return finite_claim(fault.subject, fault.cotangent, inquiry.claim)
+
+
+def by_differences(inquiry: Inquiry, fault: Fault, claim: Claim) -> Gauge:
+    own = next(port for port in inquiry.subject.inputs if port.span == fault.port.span)
+    return Gauge(_inquiry_of(inquiry, fault, claim), fault, claim, _unmerged(inquiry.cells(own)))
+
+
+def gauge_of(inquiry: Inquiry, fault: Fault) -> Gauge:
+    """The sharpest gauge there is. A cotangent that was chosen to line up with something gives way to a random one."""
+    claim, shape = claim_of(inquiry, fault), fault.port.real_shape
+    if fault.exact is not None:
+        return ExactGauge(inquiry, fault, claim, Cells(Fold(shape or (1,), tuple(range(len(shape)))), []))
+    if isinstance(claim, ForwardClaim):
+        return by_differences(inquiry, fault, inquiry.claim)
+    return by_differences(inquiry, fault, claim.beside or claim)

@@ -1,0 +1,109 @@
+"""The probes that a failure is explained from: few, and each at the best step known so far."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..checks.confirm import LONG
+from ..measure.cells import Host
+from ..measure.scales import Scale
+from ..terms import Vector
+from ..vectors import indicator, rms
+from .gauge import ExactGauge, Gauge, Probe, is_noise, middle
+
+PLAIN = 30.0  # a residual of this many deviations in a typical cell calls for no better step
+SHARPER = 1.5  # a step is better if it gains this factor in variance
+MOST_TRIES = 4  # other steps and scales
+
+
+def _sharpness(probe: Probe) -> float:
+    """The squared ratio of a typical cell's change to its noise."""
+    return middle(np.maximum(probe.size, probe.numeric**2 * (probe.size == 0)) / (probe.noise + 1e-300)) * probe.count
+
+
+def is_quiet(probes: list[Probe], cells: Host | bool = True) -> bool:
+    """Whether the residuals of the chosen cells are noise, together and each by itself."""
+    scores = np.concatenate([probe.scores[probe.telling & cells] for probe in probes])
+    return is_noise(float(scores.sum()), len(scores)) and not (scores > 4 * threshold(len(scores))).any()
+
+
+def threshold(cells: int) -> float:
+    """The squared score from which the worst of so many cells is wrong: 5 deviations for one, and 9 for a million."""
+    return 25 + 4 * math.log(max(cells, 1))
+
+
+class Probes:
+    """`made` holds those that theories are tested on. `blind` are the ones with random signs."""
+
+    def __init__(self, gauge: Gauge) -> None:
+        self.gauge = gauge
+        self.made: list[Probe] = []
+        self.blind: list[Probe] = []
+        precision, step = gauge.inquiry.precision, gauge.fault.step
+        self.kind = Scale.TYPICAL
+        self.step = precision.step if math.isnan(step) else min(step, precision.step * precision.ratio, LONG)
+        self.exact = isinstance(gauge, ExactGauge)
+
+    def random(self) -> Vector:
+        return self.gauge.inquiry.signed(self.gauge.port.size)
+
+    def along(self, pattern: Vector) -> Probe:
+        return self.gauge.probe(self.gauge.direction(pattern, self.kind), self.step)
+
+    def add(self, pattern: Vector, *, blind: bool) -> Probe:
+        probe = self.along(pattern)
+        self.made.append(probe)
+        self.blind += [probe] * blind
+        return probe
+
+    def lined_up(self) -> Vector:
+        """Random sizes with the gradient's signs, along which a wrong factor adds up. Zero where the gradient is."""
+        slopes = self.gauge.slopes
+        return self.random() if slopes is None else abs(self.random()) * self.gauge.subject.xp.sign(slopes)
+
+    def begin(self, sharp: float) -> None:
+        """Probe the entries that have a gradient, and find a step at which a relative error of `sharp` shows."""
+        best, precision = self.add(self.lined_up(), blind=False), self.gauge.inquiry.precision
+        others = [kind for kind in self.gauge.inquiry.scales[self.gauge.port].choices if kind is not self.kind]
+        factors = [1 / precision.ratio] if best.rough else [precision.ratio]
+        for _ in range(0 if self.exact else MOST_TRIES):
+            if middle(best.scores) > PLAIN**2 or _sharpness(best) * sharp**2 > max(best.count, 1):
+                return
+            kind, step = self.kind, self.step
+            if factors and precision.shortest <= step * factors[0] <= 2 * LONG:
+                self.step *= factors[0]
+            elif others and (best.rough or others[-1] is Scale.UNIT):
+                factors, self.kind = [], others.pop(0 if best.rough else -1)
+            else:
+                return
+            if _sharpness(other := self.add(self.lined_up(), blind=False)) > SHARPER * _sharpness(best):
+                best = other
+            else:
+                self.kind, self.step, factors = kind, step, []
+                self.made.pop()
+
+    def more(self) -> Iterator[None]:
+        """Add one probe at a time. Where random signs show little, halves of the input tell if a factor is even."""
+        self.add(self.random(), blind=True)
+        yield
+        for half in [] if self.exact else self._halves():
+            if half is not None and bool(half.any()):
+                self.add(self.lined_up() * indicator(half, self.gauge.scale), blind=False)
+            else:
+                self.add(self.random(), blind=True)
+            yield
+
+    def _halves(self) -> Iterator[Vector | None]:
+        gauge, port = self.gauge, self.gauge.port
+        yield None
+        places, width = np.arange(port.size), port.real_shape[-1] if port.real_shape else 1
+        for half in (places < port.size // 2, places % 2 == 0, places % width < width // 2):
+            yield gauge.subject.vector(half) > 0 if gauge.slopes is not None else None
+        yield None if gauge.slopes is None else abs(gauge.slopes) > rms(gauge.slopes)
+        yield None
+
+    def wrong_cells(self) -> Host:
+        """Those whose residuals stand out in some probe, and are not dwarfed by the worst."""
+        scores = np.max([probe.scores for probe in self.made], axis=0)
+        return scores > max(threshold(len(scores)), 1e-5 * float(scores.max()))

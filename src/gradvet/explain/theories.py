@@ -1,0 +1,220 @@
+"""Guesses at the true gradient from the wrong one. One is believed only if it predicts probes it was not fitted to."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from ..measure.cells import Host
+from ..measure.claims import finite_claim
+from ..terms import Cause, Vector
+from ..vectors import dot, peak, power_of_two
+from .entry import Entry
+from .factors import times
+from .gauge import Gauge, Probe, is_noise
+from .probes import Probes
+
+LEFT_OVER = 1e-2  # the share of the squared error that a theory may leave unexplained, beyond noise
+EXPLAINED = 4.0  # what a theory explains must be this many times what it leaves, in squared scores
+SURE = 6.0  # log odds against a chance fit at which no more is measured: 1 in 400
+ENOUGH = 3.0  # and those that will do when the probes have run out
+ROUGHLY = 0.25  # the share by which one entry's error may miss the prediction: a fitted factor is uncertain too
+DEVIATIONS = 4.0  # within which a measured factor is taken to be a known one
+
+Predict = Callable[[Probe], Host]
+"""A theory's residuals, by cell."""
+
+
+@dataclass(frozen=True)
+class Theory:
+    """`gain` is the true gradient's size over the claimed one's. `error` is their difference, where that is known."""
+
+    cause: Cause
+    detail: str
+    predict: Predict
+    error: Vector | None = None
+    gain: float = 1.0
+    fitted: bool = False
+    summed: bool = False  # it predicts the sum of the cells alone
+
+    def allows(self, entry: Entry, gauge: Gauge) -> bool:
+        """Whether one entry, measured by itself, is as wrong as predicted."""
+        assert self.error is not None
+        predicted = float(self.error[entry.place]) / gauge.claim.unit
+        rounding = gauge.rounding * abs(entry.numeric)
+        leeway = DEVIATIONS * (entry.uncertainty + rounding) + ROUGHLY * abs(predicted) * min(abs(self.gain), 1.0)
+        return abs(entry.numeric - entry.analytic - predicted) <= leeway
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Sums of squared scores. `predictions` holds the terms of `explained`, by probe."""
+
+    theory: Theory
+    misfit: float
+    explained: float
+    measured: float
+    degrees: int
+    predictions: list[Host]
+
+    @property
+    def stands(self) -> bool:
+        """A gradient that is huge garbage is nearly all explained by a factor, so the truth's own size counts too."""
+        return is_noise(self.misfit, self.degrees) or self.misfit < LEFT_OVER * min(self.explained, self.measured)
+
+    def is_shown(self, odds: float, tests: Iterable[int]) -> bool:
+        """A prediction that is z times what the theory leaves over comes true by chance about 2 times in z."""
+        leeway = 4 * max(self.misfit / max(self.degrees, 1), 1.0)
+        found = sum(float(np.log(np.maximum(self.predictions[i] / leeway, 1.0)).sum()) / 2 for i in tests)
+        return found >= odds and self.explained > EXPLAINED * self.misfit + DEVIATIONS**2
+
+
+def fit(theory: Theory, probes: Sequence[Probe]) -> Fit:
+    sums, degrees, explained = np.zeros(3), 0, []
+    for probe in probes:
+        values = [theory.predict(probe), probe.residual, probe.numeric, probe.variance(theory.gain)]
+        if theory.summed:
+            values = [each.sum(keepdims=True) for each in values]
+        elif not (told := probe.live & (probe.telling | (values[0] != 0))).all():
+            values = [each[told] for each in values]
+        predicted, residual, numeric, variance = values
+        explained.append(predicted**2 / variance)
+        sums += ((residual - predicted) ** 2 / variance).sum(), explained[-1].sum(), (numeric**2 / variance).sum()
+        degrees += len(variance)
+    misfit, total, measured = sums.tolist()
+    return Fit(theory, misfit, total, measured, degrees, explained)
+
+
+def regress(probes: Sequence[Probe], regressor: Predict, gain: float = 1.0) -> tuple[float, float]:
+    """The multiple of `regressor` that is nearest the residuals, and its standard deviation."""
+    across = square = 0.0
+    for probe in probes:
+        values = regressor(probe)
+        weighted = np.where(probe.live, values / probe.variance(gain), 0.0)
+        across, square = across + float(weighted @ probe.residual), square + float(weighted @ values)
+    return (across / square, square**-0.5) if 0 < square < math.inf else (0.0, math.inf)
+
+
+def scaled(gauge: Gauge, probes: Sequence[Probe]) -> Theory | None:
+    """The true gradient is a multiple of the claimed one."""
+    excess, _ = regress(probes, lambda probe: probe.analytic)
+    excess, sigma = regress(probes, lambda probe: probe.analytic, 1 + excess)
+    gain = 1 + excess
+    if not min(abs(gain), abs(excess)) > DEVIATIONS * sigma:
+        return None
+    uncertainty = (DEVIATIONS * sigma / abs(gain) + gauge.port.format.eps + 1e-4 * min(abs(excess), 1.0)) / abs(gain)
+    cause, detail = Cause.SCALE, times(1 / gain, uncertainty, gauge.subject, gauge.port)
+    if abs(1 / gain + 1) <= uncertainty:
+        cause, detail = Cause.SIGN, "the gradient is the negative of the true one"
+    error = None if gauge.slopes is None else gauge.slopes * excess
+    return Theory(cause, detail, lambda probe: excess * probe.analytic, error, gain, fitted=True)
+
+
+def _along(gauge: Gauge, vector: Vector) -> Predict:
+    return lambda probe: gauge.cells.inputs.reduce(vector * probe.dx)
+
+
+def _truly(gauge: Gauge, cause: Cause, detail: str, true: Vector) -> Theory:
+    error = true.reshape(-1) - gauge.slopes
+    return Theory(cause, detail, _along(gauge, error), error)
+
+
+def _conjugates(gauge: Gauge, slopes: Vector) -> Iterator[Theory]:
+    """A conjugate may be lost on the result, on the cotangent, or on the derivative between them."""
+    subject, port, claim = gauge.subject, gauge.port, gauge.claim
+    own = subject.vector(np.resize([1.0, -1.0][: port.parts], port.size))
+    if port.parts == 2:
+        yield _truly(gauge, Cause.CONJUGATE, "the gradient is the conjugate of the true one", slopes * own)
+    if any(out.parts == 2 for out in subject.outputs):
+        signs = subject.vector(np.concatenate([np.resize([1.0, -1.0][: p.parts], p.size) for p in subject.outputs]))
+        other = finite_claim(subject, claim.cotangent * signs).gradient[port.span] * claim.unit
+        yield _truly(gauge, Cause.CONJUGATE, "the cotangent is conjugated once too often, or too seldom", other)
+        if port.parts == 2:
+            yield _truly(gauge, Cause.CONJUGATE, "the derivative is used where its conjugate is needed", other * own)
+
+
+def _transposes(gauge: Gauge, slopes: Vector) -> Iterator[Theory]:
+    """Axes of one length may be swapped; others only by a reshape that takes the place of a transpose."""
+    xp, shape = gauge.subject.xp, gauge.port.real_shape
+    long = [axis for axis, size in enumerate(gauge.port.shape) if size > 1]
+    swaps = [(a, b) for a, b in combinations(long, 2) if shape[a] == shape[b] or long.index(b) == long.index(a) + 1]
+    orders = {f"axes {a} and {b} swapped": {a: b, b: a} for a, b in reversed(swaps)}
+    if len(long) > 2:
+        orders["its axes reversed"] = dict(zip(long, reversed(long), strict=True))
+    for words, moves in orders.items():
+        order = tuple(moves.get(axis, axis) for axis in range(len(shape)))
+        other = tuple(shape[axis] for axis in order)
+        detail = f"the gradient is the true one with {words}" + ", and then reshaped" * (other != shape)
+        yield _truly(gauge, Cause.TRANSPOSE, detail, xp.permute_dims(slopes.reshape(other), order))
+        if other != shape:
+            detail = f"the gradient is the true one reshaped, and then with {words}"
+            yield _truly(gauge, Cause.TRANSPOSE, detail, xp.permute_dims(slopes.reshape(shape), order))
+
+
+def _neighbours(gauge: Gauge, slopes: Vector, probes: Sequence[Probe]) -> Iterator[Theory]:
+    """g = t + s·roll(t) gives t = Σ (−s·roll)ᵏ g. These have no cause of their own, but must not pass for a region."""
+    xp = gauge.subject.xp
+    for shift, side in ((gauge.port.parts, "before"), (-gauge.port.parts, "after")):
+        yield _truly(
+            gauge, Cause.UNKNOWN, f"each entry holds the gradient of the one {side} it", xp.roll(slopes, -shift)
+        )
+        true, share = slopes, 0.0
+        for _ in range(3):
+            rolled = xp.roll(true, shift)
+            share, sigma = regress(probes, _along(gauge, rolled))
+            if not DEVIATIONS * sigma < abs(share) < 0.5:
+                break
+            true = slopes + share * rolled
+            if abs(share) < LEFT_OVER:
+                break
+        if true is not slopes:
+            detail = f"each entry gains {-share:.2g} times the one {side} it"
+            yield Theory(Cause.UNKNOWN, detail, _along(gauge, true - slopes), true - slopes, fitted=True)
+
+
+def _untransposed(gauge: Gauge) -> Iterator[Theory]:
+    """The backward pass applies J, and not Jᵀ, so that given a displacement it returns the outputs' change."""
+    subject, port, claim = gauge.subject, gauge.port, gauge.claim
+    if [out.real_shape for out in subject.outputs] != [port.real_shape] or port.size == port.parts:
+        return
+    changes: dict[int, Host] = {}
+
+    def predict(probe: Probe) -> Host:
+        if id(probe) not in changes:
+            size = power_of_two(peak(probe.dx))
+            change = finite_claim(subject, probe.dx / size).gradient[port.span] * size
+            changes[id(probe)] = np.array([dot(change, claim.weights) - probe.analytic.sum()])
+        return changes[id(probe)]
+
+    yield Theory(Cause.TRANSPOSE, "the backward pass applies the Jacobian, not its transpose", predict, summed=True)
+
+
+def _theories(gauge: Gauge, probes: Sequence[Probe]) -> Iterator[Theory]:
+    """The plainest first, since some are the same for some gradients."""
+    if (theory := scaled(gauge, probes)) is not None:
+        yield theory
+    if (slopes := gauge.slopes) is not None:
+        yield from _conjugates(gauge, slopes)
+        yield from _transposes(gauge, slopes)
+        yield from _neighbours(gauge, slopes, probes)
+        yield from _untransposed(gauge)
+
+
+def believed(probes: Probes) -> Theory | None:
+    """The theory that the probes bear out. More are made only while one stands that has not yet been shown."""
+    standing: list[Fit] = []
+    for _ in probes.more():
+        made, standing = probes.made, []
+        blind = [i for i, probe in enumerate(made) if any(probe is each for each in probes.blind)]
+        for theory in _theories(probes.gauge, made):
+            if fit(theory, made[-1:]).stands and (found := fit(theory, made)).stands:
+                if found.is_shown(0.0 if probes.exact else SURE, blind):
+                    return theory
+                standing.append(found)
+        if not any(found.explained > found.misfit for found in standing):
+            break
+    shown = [found for found in standing if found.is_shown(ENOUGH, range(found.theory.fitted, len(probes.made)))]
+    least = min((found.misfit for found in shown), default=0.0)
+    return next((found.theory for found in shown if found.misfit <= least + 2 * SURE), None)
