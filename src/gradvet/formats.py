@@ -12,6 +12,11 @@ class Format:
     least: float
     most: float
 
+    @property
+    def endless(self) -> float:
+        """Sizes from here on stand for infinity, as in a mask of the lowest number, and cannot be stepped from."""
+        return self.most * (1 - 2.0**-6)
+
 
 # Accelerators and XLA flush denormals to zero, except in float16, whose arithmetic is done in float32.
 FLOAT64 = Format("float64", 2.0**-52, 2.0**-1022, 1.7976931348623157e308)

@@ -1,6 +1,7 @@
 """NumPy: arrays and scalars, with hand-written derivatives."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -48,10 +49,18 @@ class Generators(State):
     """NumPy's global generator, and those among the arguments."""
 
     def __init__(self, values: Sequence[object]) -> None:
-        self._global = np.random.get_state(legacy=False)
+        self._global = self._state()
         self._modern = [(v, v.bit_generator.state) for v in values if isinstance(v, np.random.Generator)]
         self._legacy = [(v, v.get_state()) for v in values if isinstance(v, np.random.RandomState)]
-        self._global["state"] = {k: np.asarray(v).tolist() for k, v in self._global["state"].items()}  # quicker to set
+
+    @staticmethod
+    def _state() -> dict[str, Any]:
+        """With lists for arrays, which compare plainly and are quicker to set."""
+        state = np.random.get_state(legacy=False)
+        return state | {"state": {key: np.asarray(value).tolist() for key, value in state["state"].items()}}
+
+    def drawn(self) -> bool:
+        return bool(self._modern or self._legacy) or self._state() != self._global
 
     def rewind(self) -> None:
         np.random.set_state(self._global)
@@ -107,8 +116,8 @@ class NumPy(Adapter):
         return Generators(values)
 
     def layouts(self, array: Native) -> dict[str, Native]:
-        wider = np.stack([array, -array], -1)
-        return {"strided": wider[..., 0], "broadcast": np.broadcast_to(wider.reshape(-1)[:1], array.shape)}
+        wider = np.ascontiguousarray(np.stack([array.T, -array.T], -1))
+        return {"strided": wider[..., 0].T, "broadcast": np.broadcast_to(wider.reshape(-1)[:1], array.shape)}
 
 
 ADAPTER = NumPy

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -14,7 +14,9 @@ from .base import Adapter, Attribute, Branch, Function, State, Trace, WrongShape
 from .torch_state import TorchState, module_of
 
 SPARE_STORAGE = 64  # a view is copied with its whole storage, unless that is this many times its own size
+HOST_DTYPES = {torch.float32: np.float32, torch.float64: np.float64}
 REFUSAL = re.compile(r"not differentiable with respect to argument|derivative for '\w+' is not implemented")
+REENTRANT = re.compile(r"use_reentrant=True.*\.grad\(\)|not compatible with \.grad\(\)", re.DOTALL)
 WRITES_A_LEAF = "leaf Variable that requires grad is being used in an in-place operation"
 
 
@@ -55,11 +57,6 @@ def _copy(tensor: Native, storages: dict[int, Native]) -> Native:
     )
 
 
-def _recording() -> AbstractContextManager[object]:
-    """Leaving inference mode also turns gradients on."""
-    return nullcontext() if torch.is_grad_enabled() else torch.inference_mode(False)
-
-
 def _leaves(arrays: list[Native], active: Sequence[int], held: Sequence[int]) -> list[Native]:
     leaves, wanted = list(arrays), set(active)
     for position in held:
@@ -76,6 +73,35 @@ def _run(function: Function, leaves: list[Native]) -> list[Native]:
     return [y.to_dense() if isinstance(y, torch.Tensor) and y.layout != torch.strided else y for y in outputs]
 
 
+@dataclass(frozen=True)
+class _Accumulating:
+    """Marks a function with a reentrant checkpoint, whose gradient can only be had through `.grad` fields."""
+
+    function: Function
+
+    def __call__(self, arrays: list[Native]) -> list[Native]:
+        return self.function(arrays)
+
+
+def _accumulated(outputs: Sequence[Native], cotangents: Sequence[Native], leaves: list[Native]) -> list[Native | None]:
+    """`torch.autograd.grad` by way of `backward`, leaving the `.grad` of every leaf of the graph as it was."""
+    nodes, seen, fields = [y.grad_fn for y in outputs], set(), {id(leaf): (leaf, leaf.grad) for leaf in leaves}
+    while nodes:
+        if (node := nodes.pop()) is not None and node not in seen:
+            seen.add(node)
+            nodes += [following for following, _ in node.next_functions]
+            if hasattr(node, "variable"):
+                fields[id(node.variable)] = node.variable, node.variable.grad
+    try:
+        for leaf, _ in fields.values():
+            leaf.grad = None
+        torch.autograd.backward(outputs, cotangents)
+        return [leaf.grad for leaf in leaves]
+    finally:
+        for leaf, grad in fields.values():
+            leaf.grad = grad
+
+
 class Torch(Adapter):
     name = "torch"
     differentiates = True
@@ -89,6 +115,8 @@ class Torch(Adapter):
         return _name(array.dtype)
 
     def read(self, array: Native) -> Vector:
+        if array.dtype in HOST_DTYPES and array.is_cpu:
+            return array.numpy(force=True).reshape(-1)
         array = array.detach()
         if array.is_complex():
             array = torch.view_as_real(array.resolve_conj())
@@ -97,6 +125,8 @@ class Torch(Adapter):
         return array.numpy(force=True).reshape(-1) if array.is_cpu else array.resolve_neg().reshape(-1)
 
     def write(self, values: Vector, like: Native) -> Native:
+        if like.dtype in HOST_DTYPES and like.is_cpu and isinstance(values, np.ndarray) and _is_plain(like):
+            return torch.from_numpy(values.astype(HOST_DTYPES[like.dtype]).reshape(like.shape))
         dense = torch.from_numpy(np.ascontiguousarray(values)) if isinstance(values, np.ndarray) else values
         dense = dense.to(like.device, like.dtype.to_real(), copy=True)
         dense = (torch.view_as_complex(dense.view(-1, 2)) if like.is_complex() else dense).view(like.shape)
@@ -167,13 +197,19 @@ class Torch(Adapter):
         return TorchState(values, held)
 
     def layouts(self, array: Native) -> dict[str, Native]:
-        wider = torch.stack([array, -array], -1)
-        return {"strided": wider[..., 0], "broadcast": wider.as_strided(array.shape, [0] * array.ndim)}
+        backwards = tuple(reversed(range(array.ndim)))
+        wider = torch.stack([array.permute(backwards), -array.permute(backwards)], -1)
+        return {
+            "strided": wider[..., 0].permute(backwards),
+            "broadcast": wider.as_strided(array.shape, [0] * array.ndim),
+        }
 
     def refuses(self, error: Exception) -> bool:
         return REFUSAL.search(str(error)) is not None
 
     def guarded(self, function: Function, error: Exception) -> Function | None:
+        if REENTRANT.search(str(error)) and not isinstance(function, _Accumulating):
+            return _Accumulating(function)
         if WRITES_A_LEAF not in str(error):
             return None
         return lambda arrays: function([array.clone() for array in arrays])
@@ -181,8 +217,7 @@ class Torch(Adapter):
     def call(
         self, function: Function, arrays: list[Native], active: Sequence[int], held: Sequence[int]
     ) -> list[Native]:
-        with _recording():
-            return _run(function, _leaves(arrays, active, held))
+        return _run(function, _leaves(arrays, active, held))
 
     def vjp(
         self,
@@ -193,9 +228,8 @@ class Torch(Adapter):
         *,
         nested: bool = False,
     ) -> Trace:
-        with _recording():
-            leaves = _leaves(arrays, active, () if nested else held)
-            outputs = _run(function, leaves)
+        leaves = _leaves(arrays, active, () if nested else held)
+        outputs = _run(function, leaves)
         tracked = [getattr(y, "requires_grad", False) for y in outputs]
 
         def pull(cotangents: list[Native]) -> list[Native | None]:
@@ -204,7 +238,11 @@ class Torch(Adapter):
                 return [None] * len(active)
             ys, us = zip(*live, strict=True)
             try:
-                found = torch.autograd.grad(ys, [leaves[i] for i in active], us, allow_unused=True, create_graph=nested)
+                inputs = [leaves[i] for i in active]
+                if isinstance(function, _Accumulating) and not nested:
+                    found = _accumulated(ys, us, inputs)
+                else:
+                    found = torch.autograd.grad(ys, inputs, us, allow_unused=True, create_graph=nested)
             except RuntimeError as error:
                 if "returned an invalid gradient" in str(error) and "shape" in str(error):
                     raise WrongShape(str(error)) from error
@@ -226,7 +264,7 @@ class Torch(Adapter):
         if nested:  # dual levels do not nest; torch.func does, but it refuses Functions without `setup_context`
             primals = tuple(arrays[i] for i in active)
             return list(torch.func.jvp(restricted(function, arrays, active), primals, tuple(tangents))[1])
-        with _recording(), forward_ad.dual_level():
+        with forward_ad.dual_level():
             duals = _leaves(arrays, active, held)
             for position, tangent in zip(active, tangents, strict=True):
                 array = duals[position]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,13 +12,17 @@ from .base import State
 
 
 def module_of(value: object) -> Any:
-    """The module that `value` is, or whose method it is."""
+    """The module that `value` is, or whose method it is, even behind `functools.partial`."""
+    while isinstance(value, partial):
+        value = value.func
     value = getattr(value, "__self__", value)
     return value if isinstance(value, torch.nn.Module) else None
 
 
 class TorchState(State):
     def __init__(self, values: Sequence[object], held: Sequence[Native]) -> None:
+        self._recording = torch.inference_mode(False)  # which also turns gradients on
+        self._recording.__enter__()
         generators = [torch.default_generator, *(v for v in values if isinstance(v, torch.Generator))]
         if torch.cuda.is_initialized():
             generators += torch.cuda.default_generators
@@ -41,7 +46,7 @@ class TorchState(State):
         if id(root) in self._modules:
             return
         for module in root.modules():
-            self._modules.setdefault(id(module), (module, dict(vars(module)), dict(module._buffers)))
+            self._modules.setdefault(id(module), (module, dict(vars(module)), dict(module._buffers.items())))
         for parameter in root.parameters():
             self._note_leaf(parameter)
         for buffer in root.buffers():
@@ -60,7 +65,9 @@ class TorchState(State):
         for module, attributes, buffers in self._modules.values():
             vars(module).clear()
             vars(module).update(attributes)
-            module._buffers.update(buffers)
+            for name, buffer in buffers.items():
+                if module._buffers[name] is not buffer:
+                    module._buffers[name] = buffer
         for buffer, saved in self._buffers.values():
             if buffer.shape != saved.shape or buffer.layout != torch.strided:
                 buffer.data = saved.clone()
@@ -69,6 +76,7 @@ class TorchState(State):
         torch.clear_autocast_cache()  # it would keep serving a weight's value from before the next perturbation
 
     def close(self) -> None:
+        self._recording.__exit__(None, None, None)
         for tensor, grad, requires_grad in self._leaves.values():
             tensor.grad = grad
             if tensor.requires_grad != requires_grad:

@@ -1,7 +1,7 @@
 """Decides whether a disagreement along one line is a fault. Nothing that differences find fails without passing here."""
 
 import math
-import statistics
+from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -15,9 +15,22 @@ from .inquiry import Inquiry
 from .outcome import Fault
 
 SIGMAS = 6.0  # 2 in 10⁹ for normal noise, and twice what one kink or jump can give
-WORTH_REPEATING = 2.8  # a single reading's score from which the mean of several can reach SIGMAS
-AVERAGED = 4  # the most readings that count as independent: steps a few spacings long repeat their roundings
-FRESH = (0.77, 1.13, 0.87, 1.27, 0.69, 0.97, 1.21, 0.83)  # factors on the step, no two in a simple ratio
+WORTH_REPEATING = 1.8  # a single reading's score from which the mean of several can reach SIGMAS
+AVERAGED, DISTINCT = 4, 2.0**-4  # below this step, readings may repeat their roundings, so only this many count
+FRESH = (
+    0.77,
+    1.13,
+    0.87,
+    1.27,
+    0.69,
+    0.97,
+    1.21,
+    0.83,
+    1.07,
+    0.73,
+    0.92,
+    1.33,
+)  # factors on the step, no two in a simple ratio
 LONG = 0.25  # the longest step at which a function is expected to resemble its tangent
 LONGEST = 256.0
 COARSEST_GRAIN = 2.0**-5  # a step that crosses a rounding in any format
@@ -29,6 +42,11 @@ class Dismissed(Enum):
     FAINT = auto()  # it does not stand out from the noise
     ACCEPTED = auto()  # it is real, but of a size that is accepted
     REFUTED = auto()  # it is the step's doing, or a kink's
+
+
+def fmean(values: Iterable[float]) -> float:
+    listed = list(values)
+    return sum(listed) / len(listed)
 
 
 def clearest(inquiry: Inquiry, line: Line, step: float, known: Reading | None = None) -> Reading | None:
@@ -53,28 +71,38 @@ def clearest(inquiry: Inquiry, line: Line, step: float, known: Reading | None = 
     return best
 
 
-def _mean(readings: list[Reading]) -> tuple[float, float]:
-    """The residual per unit step, and its standard deviation. Errors that line up do not average out."""
-    slopes = [r.residual / r.step for r in readings]
-    random = statistics.fmean((max(r.floor, r.scatter) / r.step) ** 2 for r in readings) / min(len(readings), AVERAGED)
-    third, fourth = (statistics.fmean(getattr(r, name) / r.step for r in readings) for name in ("third", "fourth"))
-    mean = statistics.fmean(slopes)
-    spread = sum((slope - mean) ** 2 for slope in slopes) / (len(slopes) - 1) / len(slopes)
-    return mean, math.sqrt(max(random, third**2 + fourth**2, spread))
+def _mean(readings: list[Reading], *, guarded: bool) -> tuple[float, float]:
+    """The residual per unit step, and its standard deviation. Errors that line up do not average out.
+
+    Every fourth difference holds 6 times the rounding of the value at the point, which the slope is free of. A kink
+    could hide behind that, so it is discounted only if the line is `guarded` by the claim at nearby points.
+    """
+    count, slopes = len(readings), [r.residual / r.step for r in readings]
+    independent = min(count, AVERAGED if readings[0].step < DISTINCT else count)
+    random = fmean((max(r.floor, r.scatter) / r.step) ** 2 for r in readings) / independent
+    third, fourth = (abs(fmean(getattr(r, name) / r.step for r in readings)) for name in ("third", "fourth"))
+    if guarded:
+        fourth = max(fourth - 9 * fmean(r.floor / r.step for r in readings), 0.0)
+    mean = fmean(slopes)
+    spread = sum((slope - mean) * (slope - mean) for slope in slopes) / (count - 1) / count
+    return mean, math.sqrt(max(random, readings[0].stencil.variance(third * third, fourth * fourth), spread))
 
 
-def _repeated(line: Line, first: Reading, allowed: float) -> list[Reading] | None:
-    """Fresh readings whose mean is beyond doubt. The first one was picked for being large, so it does not count."""
+def _repeated(line: Line, first: Reading, allowed: float) -> tuple[float, float, Reading] | None:
+    """The mean of fresh readings, its deviation, and one of them, if it is beyond doubt.
+
+    The first reading was picked for being large, so it does not count.
+    """
     readings: list[Reading] = []
     for factor in FRESH:
         if (reading := line.at(first.step * factor)) is not None:
             readings.append(reading)
         if len(readings) >= 2:
-            mean, sigma = _mean(readings)
+            mean, sigma = _mean(readings, guarded=line.claim.subject.program.portable)
             # Few readings estimate their own noise poorly, so they must stand further out.
             if abs(mean) - allowed > SIGMAS * sigma * (5.0 if len(readings) < 3 else 2.0 if len(readings) < 5 else 1.0):
-                return readings
-            if abs(mean) - allowed < WORTH_REPEATING * sigma / 2:
+                return mean, sigma, readings[0]
+            if abs(mean) - allowed < (SIGMAS * math.sqrt(len(readings) / len(FRESH)) - 1.5) * sigma:
                 return None
     return None
 
@@ -97,7 +125,10 @@ def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Rea
     # A function that stops moving only at steps this short is rounded inside; above them, it is a staircase.
     grain = 0.0 if precision.half else precision.format.eps**0.5 / 4 if precision.format.eps > 1e-10 else 2.0**-20
     while (step := step / max(precision.ratio**1.5, 2.0)) >= precision.format.eps / 2**10:
-        if (reading := line.at(step)) is None or (reading.frozen and not witness.frozen and step < grain):
+        if (reading := line.at(step)) is None and step >= precision.shortest:
+            quietest = 0.0  # there is a pole or an edge within the step
+            continue
+        if reading is None or (reading.frozen and not witness.frozen and step < grain):
             break
         if _departs(reading, gap, 0.75) and _departs(line.at(step * FRESH[0]), gap, 0.75):
             return None
@@ -184,11 +215,19 @@ def _nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool 
     if not inquiry.subject.program.portable:
         return None
     here = total(line.claim.terms(line.direction, line.port.span))
-    if (within := _slopes_near(line, witness.step * GAUSS)) is None:
+    if (within := _slopes_near(line, max(witness.step * GAUSS, inquiry.precision.shortest))) is None:
         return None if witness.score > 10 * SIGMAS else Dismissed.REFUTED
     if abs(sum(within) / 2 - here) < abs(gap) / 2:
         return True
-    # The claim is then wrong at this very point if it jumps at once. Only zeros can move so little in half precision.
+    # The claim is then wrong at this very point if it jumps at once. In half precision only zeros can move so little,
+    # but it is as telling if many entries of a smooth function agree on both sides.
+    smooth = (
+        not witness.rough
+        and abs(witness.numeric) > SIGMAS * witness.sigma
+        and abs(within[0] - within[1]) < abs(gap) / 4
+    )
+    if smooth and witness.step <= 8 * inquiry.precision.shortest and total(indicator(witness.dx != 0, witness.dx)) >= 8:
+        return False
     beside = _slopes_near(line, min(nudge(inquiry.precision), min(witness.step, inquiry.precision.step) / AT_ONCE))
     return False if beside is not None and all((s - here) / gap > 0.25 for s in beside) else Dismissed.REFUTED
 
@@ -201,11 +240,11 @@ def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) ->
         return Dismissed.REFUTED
     allowed = inquiry.allowance(line.claim, line.port, first.dx, share) / first.step
     allowed += _kink_allowance(inquiry, line, first)
-    if abs(first.residual) < allowed * first.step + WORTH_REPEATING * first.sigma:
+    if abs(first.residual) < allowed * first.step + first.sigma:
         return Dismissed.ACCEPTED if first.score > SIGMAS else Dismissed.FAINT
-    if (readings := _repeated(line, first, allowed)) is None:
+    if (repeated := _repeated(line, first, allowed)) is None:
         return Dismissed.FAINT
-    (gap, sigma), witness = _mean(readings), readings[0]
+    gap, sigma, witness = repeated
     shortest = _shortest(inquiry, line, witness, gap)
     if shortest is None or (shortest.step > 2 * LONG and not inquiry.subject.program.portable):
         return Dismissed.REFUTED

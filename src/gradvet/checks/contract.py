@@ -49,6 +49,10 @@ def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation
     except (OutOfTime, MemoryError):
         raise
     except Exception as error:
+        program = subject.program
+        active = [i for i, port in zip(program.checked, subject.inputs, strict=True) if port not in variation.frozen]
+        if variation.frozen and not program.runs_frozen(active):
+            return None
         detail = f"the backward pass raises {type(error).__name__} {variation}: {error}"
         return Fault(subject, ports[0], cause=variation.cause, detail=detail)
     if not variation.frozen and bool((found == expected).all()):

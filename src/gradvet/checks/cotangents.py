@@ -2,13 +2,16 @@
 
 import math
 
+import numpy as np
+
 from ..measure.stencil import spacing
 from ..subject.subject import Outside
 from ..terms import Vector
-from ..vectors import embedded, finite_part, indicator, joined, power_of_two, rms
+from ..vectors import embedded, finite_part, indicator, joined, power_of_two, rms, sample
 from .inquiry import Inquiry
 
 FIRST = -0.75  # the first entry: negative, and far from 1, so that ignoring a scalar's cotangent or its sign shows
+MASKED = 1e6  # an output this many times the usual ones, as a mask of -1e9 gives, would drown them in its rounding
 UNEVEN = 16  # outputs whose changes differ by more than this factor are weighted
 
 
@@ -37,6 +40,10 @@ def random_cotangent(inquiry: Inquiry) -> Vector:
     cotangent = embedded(subject.zeros(1) + FIRST, slice(0, 1), cotangent)
     if len(subject.outputs) > 1:
         cotangent = cotangent * subject.spread(_weights(inquiry), subject.outputs)
+    if subject.y_peak > MASKED:
+        sizes = abs(sample(subject.y))
+        usual = max(float(np.quantile(sizes[sizes > 0], 0.1)) if sizes.any() else 1.0, 1.0)
+        cotangent = cotangent * subject.xp.where(abs(subject.y) > MASKED * usual, usual / abs(subject.y), 1.0)
     if subject.finite is not None:
         cotangent = cotangent * indicator(subject.finite, cotangent)
         for port in subject.outputs:

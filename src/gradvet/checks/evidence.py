@@ -12,7 +12,7 @@ from .inquiry import Inquiry
 
 # However many probes there are, confirming an error takes this many standard deviations of one of them: the first for
 # one entry, and the second where a direction can line up with the error over many.
-ALONE, TOGETHER = 3.5, 2.2
+ALONE, TOGETHER = 2.8, 2.0
 MANY = 64
 ONE_SIDED = 4.0  # a probe whose entries all have one sign shows an error that sums to zero this much less
 

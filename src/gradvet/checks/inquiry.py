@@ -5,24 +5,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from ..formats import BFLOAT16
 from ..measure.cells import Cells, find
 from ..measure.claims import Claim, ForwardClaim
 from ..measure.draws import Draws
-from ..measure.neighbours import Neighbours, neighbours, nudge
+from ..measure.neighbours import Neighbours, gradient_near, neighbours, nudge
 from ..measure.precision import PRECISIONS, Precision, precision_of
 from ..measure.scales import Scale, Scales
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..terms import Vector
-from ..vectors import dot, embedded, indicator, joined, norm, total
+from ..vectors import dot, embedded, host, indicator, joined, norm, sample, total
 from .outcome import Fault, Outcome, Settings, Standing
 
 RTOL = 2e-7  # always accepted by default: a float32 constant in float64 code is off by up to 6e-8
 CLEARLY = 2.0  # an error this many times the accepted size is told from it by 64 probes
-NOISE_MARGIN = 3.0  # measured rounding excuses an error of this many times its size
+NOISE_MARGIN = 3.0  # measured rounding excuses this many times its size in one entry
+ALIGNED = 1.2  # and this many along a direction that lines up with it over many entries
 HALF_NOISE = 1e-4  # relative noise in both passes from which a function is taken to compute in half precision
 ALL_NOISE = 0.4  # a gradient may be mere rounding error if other roundings change this share of its entries
+TIED = 10  # nearby points that must show nothing new where entries are tied: 3⁻¹⁰ to miss a tie of three
 MOST_FAULTS = 3  # inputs that are shown wrong before the rest are left alone
 
 # Evaluations, as (entries × evaluations, fewest, most). Their number is capped, and not the time, so that the machine's
@@ -71,9 +75,8 @@ class Inquiry:
 
     def begin(self, claim: Claim) -> None:
         self.claim = claim
-        for port, standing in self.standings.items():
-            standing.norm = claim.norm(port) / claim.unit
-            standing.zero = standing.norm == 0
+        for port in self.standings:
+            self._set_norm(port, claim.norm(port))
             if (movable := self.scales[port].movable) is not None:
                 self.skip(port, ~movable, "are not finite")
 
@@ -92,6 +95,16 @@ class Inquiry:
             skipped = self.standings[port].skipped
             skipped[reason] = skipped.get(reason, 0) + count
             self._free[port] = free - marked
+            if not self.exhausted(port):
+                self._set_norm(port, norm(self.claim.slopes[port.span] * self._free[port]))
+
+    def _set_norm(self, port: Port, size: float) -> None:
+        standing = self.standings[port]
+        standing.norm, standing.zero = size / self.claim.unit, standing.zero or size == 0
+
+    def norm(self, port: Port) -> float:
+        """Of the gradient, without the entries that are left out, in the claim's units."""
+        return self.standings[port].norm * self.claim.unit
 
     def exhausted(self, port: Port) -> bool:
         """Whether every entry has been left out."""
@@ -184,27 +197,44 @@ class Inquiry:
         found = neighbours(self.claim, self.nudges(), self.precision)
         if found is None:
             return None
-        self._noise = found.error
+        self._noise = self.subject.xp.maximum(found.error, found.sensitivity)
         self.note_backward_noise({port: norm(found.error[port.span]) for port in self.subject.inputs})
         for port, share in found.unsteady.items():
             if share > ALL_NOISE and not self.standings[port].zero and self._is_invisible(port):
                 self.standings[port].zero, self.standings[port].bound = True, math.inf
-        self.kinks = found.jumps if bool(found.jumps.any()) else None
-        while self.kinks is not None:  # one displacement shows only some of the entries of a tie
-            more = neighbours(self.claim, self.nudges(), self.precision)
-            if more is None or not bool((more.jumps & ~self.kinks).any()) or not self.affords(SPARE):
-                break
-            self.kinks = self.kinks | more.jumps
+        self.kinks = self._jumps(found)
         return found
+
+    def _jumps(self, found: Neighbours) -> Vector | None:
+        """One displacement shows only some of the entries of a tie, and the middle one of three stays the middle one."""
+        jumps, quiet = found.jumps, 0
+        if not bool(jumps.any()) and not bool(found.apart.any()):
+            return None
+        x = host(self.subject.x[found.apart])
+        patience = TIED if np.isin(host(self.subject.x), x).sum() > len(np.unique(x)) else 2
+        while quiet < patience and self.affords():
+            try:
+                other = gradient_near(self.subject, self.claim.cotangent, self.nudges())
+            except Outside:
+                break
+            new = (abs(other - found.ahead) > found.distinct) & ~jumps
+            quiet = 0 if total(indicator(new, other)) > 0.02 * total(indicator(jumps, other)) else quiet + 1
+            jumps = jumps | new
+        return jumps if bool(jumps.any()) else None
+
+    def entry_noise(self, port: Port) -> Vector | float:
+        """What rounding may do to each entry of the gradient, in the claim's units, once that has been measured."""
+        return 0.0 if self._noise is None else NOISE_MARGIN * self._noise[port.span]
 
     def _is_invisible(self, port: Port) -> bool:
         """Whether the gradient, over the entries' whole scale, would change the outputs no more than rounding does."""
         subject, scale = self.subject, self.scale(port)
         point = subject.x[port.span] + self.nudges()[port.span]
         try:
-            noise = norm((subject(subject.snap(point, port.span), port.span) - subject.y) * self.claim.weights)
+            change = (subject(subject.snap(point, port.span), port.span) - subject.y) * self.claim.weights
         except Outside:
             return False
+        noise = float(np.quantile(abs(sample(change)), 0.75)) * math.sqrt(change.shape[0])  # a pole's outliers apart
         effect = norm(self.claim.slopes[port.span] * scale)
         return effect <= 8 * max(noise, math.sqrt(total(self.claim.grain))) and self.is_repeatable()
 
@@ -225,33 +255,37 @@ class Inquiry:
         measured = self._backward_noise.get(port, 0.0)
         if self.repeats is False and self.forward_noise > self.standard.rounding:
             return measured
-        excusable = max(self.standard.excusable, min(8 * self.forward_noise, PRECISIONS[BFLOAT16].excusable))
-        return max(min(measured, excusable / NOISE_MARGIN), port.format.eps / 4)
+        return max(min(measured, self._excusable / ALIGNED), port.format.eps / 4)
+
+    @property
+    def _excusable(self) -> float:
+        return max(self.standard.excusable, min(8 * self.forward_noise, PRECISIONS[BFLOAT16].excusable))
 
     def rounding(self, port: Port) -> float:
         """The relative error of the gradient that rounding explains."""
-        return max(self.standard.rounding, NOISE_MARGIN * self.backward_noise(port))
+        return max(self.standard.rounding, (ALIGNED + NOISE_MARGIN / port.size**0.5) * self.backward_noise(port))
 
     def allowance(self, claim: Claim, port: Port, dx: Vector, share: float = 1.0) -> float:
         """The largest residual along `dx` that an accepted error can give, if `share` of that error lies along it."""
-        slopes, length = abs(claim.slopes[port.span]), norm(dx)
+        xp, slopes, length = self.subject.xp, abs(claim.slopes[port.span]), norm(dx)
         if claim.beside is not None:  # this gradient may cancel to nothing, while its terms are as large as any
             slopes = slopes + abs(claim.beside.slopes[port.span]) * (claim.unit / claim.beside.unit)
+        slopes = slopes * self._free[port] if port in self._free else slopes
         if self.standings[port].zero:
             return NOISE_MARGIN * norm(slopes) * length
         # Each bound is taken plainly, and with entries weighted by their scale: an error counts if either shows it.
         scale = self.scales[port].of(Scale.OWN if self.scales[port].mixed else Scale.TYPICAL)
-        steps = self.subject.xp.where(scale > 0, abs(dx) / scale, 0.0)
-        plain, weighted = norm(slopes), norm(slopes * scale)
-        aligned = min(plain * length, weighted * norm(steps)) * share
-        local = (
-            dot(slopes, abs(dx)) + min(total(slopes) * total(abs(dx)), dot(slopes, scale) * total(steps)) / port.size
-        )
-        accepted = aligned if self.settings.rtol is None else plain * length * share
-        noisy = 0.0
+        steps, plain = xp.where(scale > 0, abs(dx) / scale, 0.0), norm(slopes) * length * share
+        aligned = min(plain, norm(slopes * scale) * norm(steps) * share)
+        # An entry may be a difference of terms of the typical size, and carry their rounding.
+        sizes = slopes * abs(dx) + xp.minimum(steps * dot(slopes, scale), abs(dx) * total(slopes)) / port.size
+        local, noise = min(aligned, total(sizes)), self.backward_noise(port)
+        noisy = ALIGNED * noise * local + NOISE_MARGIN * noise * min(norm(sizes), aligned)
         if self._noise is not None and claim is self.claim:  # the noise may lie in a few entries
-            noisy = min(NOISE_MARGIN * dot(self._noise[port.span], abs(dx)), self.rounding(port) * aligned)
-        return max(self.rounding(port) * min(aligned, local), noisy, self.rtol * accepted)
+            noisy = max(noisy, min(norm(self.entry_noise(port) * dx), self._excusable * aligned))
+        return max(
+            self.standard.rounding * local, noisy, self.rtol * (aligned if self.settings.rtol is None else plain)
+        )
 
     def everywhere(self, part: Vector, port: Port) -> Vector:
         """A vector over one input as one over all of them."""

@@ -1,18 +1,20 @@
 """Entries on a kink: any mix of the gradients at nearby points is right there, and nothing else is."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..measure.cells import Host
+from ..measure.line import Line
 from ..measure.neighbours import gradient_near, least_jump
 from ..measure.scales import Scale
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
-from ..terms import Cause, Vector
-from ..vectors import host, indicator, joined, peak, rms
-from .confirm import LONG
+from ..terms import Cause, Vector, Verdict
+from ..vectors import dot, host, indicator, joined, peak, rms
+from .confirm import LONG, examine_sides
 from .inquiry import Inquiry
 from .outcome import Fault, Outcome
 
@@ -32,7 +34,7 @@ def set_aside(inquiry: Inquiry) -> bool:
         x = host(inquiry.subject.x)
         tied = np.isin(x, x[host(indicator(inquiry.kinks, inquiry.subject.x)) > 0])
         # The one entry of a wide tie that gets the gradient may get none at any point that was tried.
-        moved = abs(inquiry.claim.gradient - inquiry.neighbours.sides[0]) > abs(inquiry.claim.gradient) / 4
+        moved = inquiry.neighbours.apart
         inquiry.kinks = inquiry.kinks | ((inquiry.subject.vector(tied) > 0) & moved)
         for port in inquiry.subject.inputs:
             inquiry.skip(port, inquiry.kinks[port.span], ON_A_KINK)
@@ -51,6 +53,7 @@ class _Hull:
         self.claimed = gradient[self.places].astype(np.float64)
         self.tie = np.unique(x[self.places], return_inverse=True)[1]
         self.seen: list[Host] = []
+        self.shifts: list[Host] = []
         self._rounding = max(inquiry.rounding(port) for port in inquiry.subject.inputs)
         self._rms = rms(inquiry.claim.gradient)
 
@@ -62,7 +65,30 @@ class _Hull:
         return found.astype(np.float64) if np.isfinite(found).all() else None
 
     def add(self, shift: Vector) -> None:
-        self.seen += [found for sign in (1, -1) if (found := self.near(sign * shift)) is not None]
+        for signed in (shift, -shift):
+            if (found := self.near(signed)) is not None:
+                self.seen.append(found)
+                self.shifts.append(host(signed)[self.places].astype(np.float64))
+
+    def is_convex(self) -> bool:
+        """Whether each displacement has met the steepest of the gradients along it, or each the least steep."""
+        slopes = np.array(self.shifts) @ np.array(self.seen).T
+        ahead = np.diag(slopes)[:, None] - slopes
+        slack = 1e-3 * np.abs(slopes).max()
+        return bool(ahead.min() >= -slack or ahead.max() <= slack)
+
+    def beyond(self) -> tuple[float, float] | None:
+        """The claimed slope away from the middle of a convex kink, and the true one, if that is clearly less."""
+        away = (self.claimed - np.mean(self.seen, axis=0)) * self.on_kink
+        if not away.any() or len(self.seen) < 6 or not self.is_convex():
+            return None
+        away /= np.abs(away).max()
+        shift = np.zeros(self.inquiry.subject.x.shape[0])
+        shift[self.places] = away * np.abs(self.shifts).max()
+        sides = [self.near(self.inquiry.subject.vector(sign * shift)) for sign in (1, -1)]
+        most = max(float(found @ away) for found in (*self.seen, *sides) if found is not None)
+        claimed = float(self.claimed @ away)
+        return (claimed, most) if claimed - most > 2 * float(self.margin() @ np.abs(away)) else None
 
     def margin(self) -> Host:
         size = np.abs(self.seen).max(0) + self._rms / 8
@@ -98,7 +124,7 @@ def _shifts(inquiry: Inquiry) -> Iterator[Vector]:
     size = joined([inquiry.scales[port].of(Scale.OWN) for port in subject.inputs])
     size = size * (peak(inquiry.nudges() / subject.xp.where(size > 0, size, 1.0)) * 2)
     yield inquiry.nudges()
-    yield size
+    yield 3 * size + inquiry.nudges()
     yield size * subject.vector(np.linspace(-2, 2, size.shape[0]))
     for _ in range(SAMPLES):
         yield 2 * inquiry.nudges()
@@ -118,7 +144,7 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
     for count, shift in enumerate(_shifts(inquiry)):
         hull.add(shift)
         if count >= 2 and hull.seen and not (hull.excess() > 0).any() and not len(hull.wrong_ties()):
-            return None
+            break
     if not hull.seen:
         return None
     for tie in hull.wrong_ties()[:1]:
@@ -134,6 +160,12 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
         if max(low - claimed, claimed - high) > hull.margin()[entry]:
             detail = f"the slopes on its sides run from {low:.4g} to {high:.4g}"
             return _fault(inquiry, int(hull.places[entry]), (claimed, (low + high) / 2, (high - low) / 2), detail)
+    if hull.on_kink.sum() > 1 and hull.beyond() is not None:
+        for _ in range(SAMPLES):
+            hull.add(2 * inquiry.nudges())
+        if (found := hull.beyond()) is not None:
+            detail = "along the gradient itself, f is less steep on both sides than it claims"
+            return _fault(inquiry, int(hull.places[hull.on_kink][0]), (*found, hull.margin().max()), detail)
     return None
 
 
@@ -159,3 +191,26 @@ def check(inquiry: Inquiry, check_elsewhere: Callable[[Subject, list[Port]], Out
             here.norm, here.bound, here.zero = there.norm, there.bound, there.zero
     if not inquiry.outcome.faults and (fault := _outside_hull(inquiry, host(indicator(kinks, scale)) > 0)):
         inquiry.fail(fault)
+
+
+def _bends_one_way(inquiry: Inquiry, port: Port) -> bool:
+    """Whether the function is convex along every entry, or concave, as a maximum or a norm is."""
+    subject, bends = inquiry.subject, []
+    for place in range(port.size):
+        shift = subject.vector(np.arange(port.size) == place) * inquiry.scale(port) * inquiry.precision.step
+        values = [subject(subject.snap(subject.x[port.span] + s, port.span), port.span) for s in (shift, -shift)]
+        bends.append(dot(values[0] + values[1] - 2 * subject.y, inquiry.claim.weights))
+    return min(bends) >= 0 or max(bends) <= 0
+
+
+def by_sides(inquiry: Inquiry) -> None:
+    """Without gradients nearby, a convex kink still bounds the slope along the gradient itself by its two sides."""
+    for port in inquiry.subject.inputs:
+        undecided = inquiry.outcome.verdict_of(port) is Verdict.INCONCLUSIVE
+        if undecided and inquiry.kinks is None and port.size <= SAMPLES * 2 and inquiry.norm(port):
+            gradient = inquiry.claim.gradient[port.span]
+            line = Line(inquiry.claim, port, gradient / peak(gradient) * inquiry.scales[port].typical)
+            with suppress(Outside):
+                found = examine_sides(inquiry, line, inquiry.precision.step)
+                if isinstance(found, Fault) and _bends_one_way(inquiry, port):
+                    inquiry.fail(found)

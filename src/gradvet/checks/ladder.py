@@ -22,6 +22,7 @@ FEW = 4  # probes that are a small price: a step that needs no more is not impro
 MODERATE = 16
 ROUGH = 3.0  # a scatter of this many floors, in variance, may come from the step's length
 BETTER = 0.8  # a step is an improvement if it shrinks the bound to this share
+SHARP = 0.05  # the relative noise below which a step shows a cell's slope
 MOST_PURSUITS = 6
 
 
@@ -52,7 +53,7 @@ class Ladder:
         self._share = share  # of the input's squared bound that these entries may take
         self._entries = entries or (self.span.stop - self.span.start) / cells.count
         self._grain = cells.over_outputs(inquiry.claim.grain)
-        self._norms = np.array([math.inf if inquiry.standings[p].zero else inquiry.claim.norm(p) for p in ports])
+        self._norms = np.array([math.inf if inquiry.standings[p].zero else inquiry.norm(p) for p in ports])
         self._pursuits = 0
         self._brief = False
         self._climbing = False
@@ -247,6 +248,17 @@ class Ladder:
             if (choice == i).any()
         )
         return Tuning(scale, self.cells.outputs_of(good, inquiry.claim.weights) if self.cells.count > 1 else None)
+
+    def singular(self) -> Host:
+        """The cells that are rough, and that no step reads sharply, down to the shortest."""
+        precision, central = self.inquiry.precision, [rung for rung in self.rungs if rung.inward is None]
+        if min(rung.step for rung in central) > precision.shortest * precision.ratio:
+            return np.zeros(self.cells.count, bool)
+        noise = [np.where(r.count > 0, np.maximum(r.floor, r.scatter), np.inf) for r in self.rungs]
+        sharp = [(n < SHARP**2 * r.change) & (r.square < 16 * n) for r, n in zip(self.rungs, noise, strict=True)]
+        rough = [(r.count == 0) | r.too_rough for r in central if r.step < precision.step]
+        disputed = [(r.count > 0) & ~r.too_rough & (r.square > 16 * np.maximum(r.floor, r.scatter)) for r in central]
+        return np.any(rough, 0) & ~np.any(sharp, 0) & ~np.any(disputed, 0) & (central[0].patch.least > 0)
 
     def is_ever_rough(self) -> bool:
         return any(self._is_rough(rung) for rung in self.rungs if rung.step <= 2 * LONG)

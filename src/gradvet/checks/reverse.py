@@ -11,7 +11,7 @@ from ..subject.domain import symmetric
 from ..subject.port import Port
 from ..subject.subject import Outside, Pulled, Subject
 from ..terms import Cause, Vector, Verdict
-from ..vectors import finite_part, peak
+from ..vectors import finite_part, indicator, peak
 from . import contract, kinks, nonfinite, patterns, survey, twin, zeros
 from .cotangents import random_cotangent
 from .inquiry import Inquiry
@@ -70,6 +70,7 @@ def _elsewhere(inquiry: Inquiry, subject: Subject, ports: list[Port]) -> tuple[O
     other = Inquiry(subject, inquiry.settings, "reverse", inquiry.standard)
     other.repeats = inquiry.repeats
     cotangent = subject.vector(inquiry.claim.cotangent)
+    cotangent = cotangent if subject.finite is None else cotangent * indicator(subject.finite, cotangent)
     _begin(other, cotangent, subject.pull(cotangent, subject.x))
     _numbers(other, ports, with_twin=False)
     return other.outcome, other.raw_gradient
@@ -129,7 +130,7 @@ def _whole(inquiry: Inquiry) -> None:
     if pulled.uncovered:
         raise Uncovered(pulled.uncovered)
     subject.budget.arm()
-    inquiry.repeats = True if pulled.repeats and subject.program.rules is None else None
+    inquiry.repeats = True if pulled.repeats and subject.program.portable else None
     _begin(inquiry, _without_untracked(inquiry, drawn, pulled), pulled)
     if (fault := contract.overwritten(inquiry, pulled)) is not None:
         inquiry.fail(fault)
@@ -137,6 +138,7 @@ def _whole(inquiry: Inquiry) -> None:
     _numbers(inquiry, subject.inputs, with_twin=True)
     _unreached(inquiry, pulled, drawn)
     kinks.check(inquiry, lambda beside, ports: _elsewhere(inquiry, beside, ports)[0])
+    kinks.by_sides(inquiry)
     _symmetric(inquiry)
     if not inquiry.outcome.faults:
         contract.check(inquiry)
@@ -156,7 +158,7 @@ def conclude(inquiry: Inquiry) -> None:
     if all(s.zero and s.fault is None for s in outcome.standings.values()) and zeros.is_flat(inquiry):
         for standing in outcome.standings.values():
             standing.obstacle = standing.obstacle or Obstacle.FLAT
-    if inquiry.repeats is False:
+    if not inquiry.is_repeatable():
         outcome.notes.append("f is random in a way that cannot be replayed; that was measured as noise")
 
 

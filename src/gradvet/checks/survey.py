@@ -18,6 +18,8 @@ from .ladder import MODERATE, Interrupted, Ladder, Suspect, scale_by_cell
 from .outcome import Obstacle
 
 ALONE = 3  # this many inputs, or fewer, are taken one by one once they have been tried together
+SINGULAR = "lie too near a pole, a jump or an edge for their dtype"
+ONE_SIDED = "some entries lie on a jump, a kink or an edge, so only the slope beside them was checked"
 BRANCHES = 4  # groups that rough entries are split into
 
 
@@ -59,7 +61,7 @@ def thorough(inquiry: Inquiry, ports: Sequence[Port]) -> None:
         for port in ports:
             one(inquiry, port)
         return
-    ports.sort(key=lambda port: inquiry.claim.norm(port) * inquiry.scales[port].typical)
+    ports.sort(key=lambda port: inquiry.norm(port) * inquiry.scales[port].typical)
     for half in (ports[: len(ports) // 2], ports[len(ports) // 2 :]):
         half = sorted(filter(inquiry.wants, half), key=lambda port: port.span.start)
         if len(half) > 1:
@@ -76,27 +78,46 @@ def one(inquiry: Inquiry, port: Port) -> None:
             ladder.run()
             if not inquiry.reached(port, inquiry.aim) and len(ladder.rungs) > 1:
                 inquiry.tuning[port] = ladder.tuning()
-            if inquiry.reached(port, inquiry.aim if not inquiry.precision.half else inquiry.outcome.required):
+            target = inquiry.outcome.required if inquiry.precision.half else inquiry.aim
+            if inquiry.reached(port, target):
                 return
             if set_aside(inquiry):
                 continue
-            if not inquiry.reached(port, inquiry.outcome.required) and not inquiry.standings[port].zero:
-                inquiry.show(port, _in_groups(inquiry, port, ladder, None, 1.0))
+            if not inquiry.standings[port].zero:
+                inquiry.show(port, _in_groups(inquiry, port, ladder, None, 1.0, target))
+                if _without_singular(inquiry, port, ladder):
+                    continue
                 _name_obstacle(inquiry, port, ladder)
             return
         except Interrupted:
             continue
 
 
-def _in_groups(inquiry: Inquiry, port: Port, ladder: Ladder, mask: Host | None, share: float) -> float:
+def _without_singular(inquiry: Inquiry, port: Port, ladder: Ladder) -> bool:
+    """Leave out a few entries that lie within a few spacings of a pole or a jump: no step shows their slope."""
+    if inquiry.reached(port, inquiry.outcome.required) or SINGULAR in inquiry.standings[port].skipped:
+        return False
+    singular = ladder.singular()
+    if ladder.cells.count < port.size or not 0 < singular.sum() <= port.size / 3 or not inquiry.is_repeatable():
+        return False
+    inquiry.skip(port, ladder.cells.inputs.expand(singular * 1.0, inquiry.subject.x) > 0, SINGULAR)
+    inquiry.doubt([port])
+    return True
+
+
+def _in_groups(inquiry: Inquiry, port: Port, ladder: Ladder, mask: Host | None, share: float, target: float) -> float:
     """The bound for a ladder's entries, after its coarse cells have been split so that bad entries spoil no others."""
     subject, cells, plain = inquiry.subject, ladder.cells, float(ladder.bounds()[0])
-    goal = inquiry.outcome.required * inquiry.claim.norm(port) * math.sqrt(share)
-    if plain <= goal or not inquiry.affords() or not inquiry.is_repeatable() or not ladder.is_ever_rough():
+    goal = target * inquiry.norm(port) * math.sqrt(share)
+    if plain <= goal or not inquiry.wants(port) or not inquiry.is_repeatable() or not ladder.is_ever_rough():
         return plain
-    ladder.climb(Scale.TYPICAL, inquiry.scales[port].inward)
+    for kind in inquiry.scales[port].choices:
+        if ladder.prospects(MODERATE)[0] > goal and (kind is not Scale.OWN or cells.count == port.size):
+            ladder.climb(kind, inquiry.scales[port].inward)
     ladder.repeat()
     if (plain := float(ladder.bounds()[0])) <= goal:
+        if not inquiry.precision.half:
+            inquiry.outcome.unchecked[port.path] = ONE_SIDED
         return plain
     alone, deviations, counts = evidence.best(inquiry, ladder.rungs)
     coarse = deviations * evidence.ALONE > goal / math.sqrt(2 * max((alone > 0).sum(), 1))
@@ -119,7 +140,7 @@ def _in_groups(inquiry: Inquiry, port: Port, ladder: Ladder, mask: Host | None, 
         part = share * (branch == index).mean() / (2 if bounds[: not coarse.all()] else 1)
         smaller = Ladder(inquiry, [port], cells, scale_of, min(part, 0.99), math.ceil(sizes.max() / BRANCHES))
         smaller.run()
-        bounds.append(_in_groups(inquiry, port, smaller, group, part))
+        bounds.append(_in_groups(inquiry, port, smaller, group, part, target))
         if math.hypot(*bounds) >= plain:
             return plain
     return math.hypot(*bounds)

@@ -86,13 +86,14 @@ class Twin:
         lasting = abs(error)
         for found in nearby:
             lasting = xp.minimum(lasting, xp.clip(found * xp.sign(error), 0.0, None))
+        if set_aside(inquiry):
+            return self.compare(claim, port, exact)
         noise = norm(spread)
+        lasting = xp.clip(lasting - inquiry.entry_noise(port) / claim.unit, 0.0, None)
         outliers = lasting > each + PERSISTENT * xp.clip(spread, noise / math.sqrt(port.size), None)
         proven = bool(outliers.any()) or norm(lasting) > whole + NOISE_MARGIN * noise
         if claim.beside is None:
             inquiry.note_backward_noise({port: noise * claim.unit})
-        if set_aside(inquiry):
-            return self.compare(claim, port, exact)
         # Whatever the twin says, an error that the function's own differences resolve is one, and one they refute is not.
         suspect = error * indicator(outliers, error) if bool(outliers.any()) else error
         line = Line(claim, port, shaped(suspect * inquiry.scale(port), inquiry) * inquiry.scale(port))
@@ -150,13 +151,13 @@ def check(
     """Returns the inputs that the twin has settled. `verify` checks it under the same cotangent, and gives its gradient."""
     if not ports or (wide := _twin_of(inquiry)) is None:
         return []
-    twin, pairs = Twin(inquiry, wide), dict(zip(inquiry.subject.inputs, wide.inputs, strict=True))
+    twin = Twin(inquiry, wide)
     settled = []
     try:
-        verified, gradient = verify(wide, [pairs[port] for port in ports])
+        verified, gradient = verify(wide, [port for port in wide.inputs if port in set(ports)])
         exact, lined_up = inquiry.subject.vector(gradient), None
         for port in filter(inquiry.is_open, ports):
-            standing = verified.standings[pairs[port]]
+            standing = verified.standings[port]
             if standing.fault is not None:
                 if (fault := twin.shared(standing.fault, port, exact[port.span])) is not None:
                     inquiry.standings[port].fault = fault

@@ -31,7 +31,7 @@ def _matched(inquiry: Inquiry, found: Differences, counted: Vector) -> Vector | 
     """A cotangent on the outputs that clearly move, with the signs of their slopes."""
     stencil, xp = found.stencil, inquiry.subject.xp
     error = xp.maximum(
-        math.sqrt(stencil.third) * abs(found.third) + math.sqrt(stencil.fourth) * abs(found.fourth),
+        math.sqrt(stencil.third + stencil.both) * abs(found.third) + math.sqrt(stencil.fourth) * abs(found.fourth),
         ROUNDING * spacing(inquiry.subject),
     )
     scores = finite_part(xp.clip(abs(found.dy) / error, None, 1e4)) * counted

@@ -12,7 +12,7 @@ from ..subject.subject import Subject
 from ..terms import Vector
 from ..vectors import dot, embedded, finite_part, indicator, norm, peak, power_of_two, total
 from .cells import Cells
-from .stencil import ROUNDING, Differences, spacing
+from .stencil import ROUNDING, Differences, Stencil, spacing
 
 SAFE = 2.0**20  # sizes within this factor of 1 can be squared, after times eps, in float32
 
@@ -84,7 +84,8 @@ class Reading:
     numeric: float
     floor: float  # the standard deviation that rounding the outputs gives
     scatter: float  # the one that the differences show, if the outputs' errors are independent
-    third: float  # the differences summed with their signs, which shows errors that line up; in standard deviations
+    stencil: Stencil
+    third: float  # the differences summed with their signs, which shows errors that line up
     fourth: float
     hidden: float  # the most that outputs which did not move could hide
     frozen: bool  # no output moved
@@ -97,7 +98,11 @@ class Reading:
 
     @property
     def sigma(self) -> float:
-        return max(self.floor, self.scatter, math.hypot(self.third, self.fourth))
+        return max(
+            self.floor,
+            self.scatter,
+            math.sqrt(self.stencil.variance(self.third * self.third, self.fourth * self.fourth)),
+        )
 
     @property
     def rough(self) -> bool:
@@ -140,9 +145,10 @@ def read(claim: Claim, found: Differences, step: float, watched: Vector | None =
         floor=ROUNDING
         * math.sqrt(stencil.gain)
         * math.hypot(math.sqrt(dot(claim.grain, moved) + unmoved), eps * norm(change)),
-        scatter=math.hypot(math.sqrt(stencil.third) * norm(third), math.sqrt(stencil.fourth) * norm(fourth)),
-        third=math.sqrt(stencil.third) * total(third),
-        fourth=math.sqrt(stencil.fourth) * total(fourth),
+        scatter=math.sqrt(stencil.variance(dot(third, third), dot(fourth, fourth))),
+        stencil=stencil,
+        third=total(third),
+        fourth=total(fourth),
         hidden=hidden,
         frozen=total(moved) == 0,
     )

@@ -25,7 +25,7 @@ class Line:
     def at(self, step: float) -> Reading | None:
         """None if the step leaves the domain, or is so short that most of it is lost to rounding."""
         try:
-            found = differences(self.claim.subject, self.port.span, self.direction * step, self.stencil)
+            found = differences(self.claim.subject, self.port.span, self.direction * step, self.stencil, step)
             reading = read(self.claim, found, step, self.watched)
         except Outside:
             return None

@@ -17,9 +17,12 @@ ABOVE_NOISE = 8  # a jump stands this many times above the gradient's noise
 @dataclass(frozen=True)
 class Neighbours:
     error: Vector  # the size of the gradient's rounding error at each entry, from one sample
+    sensitivity: Vector  # what an error of a third of a spacing in the inputs would do to it
     unsteady: dict[Port, float]  # the share of its entries, zeros apart, that this error changes by a third
     jumps: Vector  # the entries at which it has two values, one on each side
-    sides: tuple[Vector, Vector]  # the gradient there
+    apart: Vector  # the entries at which its value at the point is not the one nearby
+    ahead: Vector  # the gradient at one nearby point
+    distinct: Vector  # the change of each entry that counts as a jump
 
 
 def nudge(precision: Precision) -> float:
@@ -54,12 +57,25 @@ def neighbours(claim: Claim, shift: Vector, precision: Precision) -> Neighbours 
     # Near a pole, a − b is curvature. The fourth difference is free of that, though not of kinks.
     fourth = abs(finite_part(a - b - 3 * (ahead + behind - 2 * claim.gradient))) / 70**0.5
     size = finite_part(abs(ahead) + abs(behind))
-    jumps = []
-    for port in subject.inputs:
-        span = port.span
-        above = subject.xp.clip(error[span], rms(error[span]), None)
-        threshold = least_jump(precision) * (size[span] + rms(size[span]) / 8) / 2
-        jumps.append((jump[span] > ABOVE_NOISE * above) & (jump[span] > threshold))
+    distinct = joined(
+        [
+            subject.xp.maximum(
+                ABOVE_NOISE * subject.xp.clip(error[span], rms(error[span]), None),
+                least_jump(precision) * (size[span] + rms(size[span]) / 8) / 2,
+            )
+            for span in (port.span for port in subject.inputs)
+        ]
+    )
+    apart = abs(finite_part(ahead - a - claim.gradient)) > distinct
+    sensitivity = abs(finite_part(a + b)) * (precision.format.eps / nudge(precision) / 6)
     shaken, live = indicator(6 * error > size, error), indicator(size + error > 0, error)
     unsteady = {port: total(shaken[port.span]) / max(total(live[port.span]), 1.0) for port in subject.inputs}
-    return Neighbours(subject.xp.minimum(error, 2 * fourth) * claim.unit, unsteady, joined(jumps), (ahead, behind))
+    return Neighbours(
+        subject.xp.minimum(error, 2 * fourth) * claim.unit,
+        sensitivity * claim.unit,
+        unsteady,
+        jump > distinct,
+        apart,
+        ahead,
+        distinct + 4 * abs(finite_part(a + b)),
+    )

@@ -45,10 +45,10 @@ class Probe:
     change: Host  # of the measured change, likewise
 
 
-def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil) -> Probe:
+def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil, step: float = 0.0) -> Probe:
     claim, cells = patch.claim, patch.cells
     try:
-        found = differences(claim.subject, patch.span, shift, stencil)
+        found = differences(claim.subject, patch.span, shift, stencil, step)
         terms = claim.terms(found.dx, patch.span)
     except Outside:
         return Probe(draw, *np.full((5, cells.count), np.nan))
@@ -63,8 +63,7 @@ def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil) -> Probe:
         draw,
         residual,
         floor=ROUNDING**2 * stencil.gain * (patch.grain + eps**2 * changed),
-        scatter=stencil.third * cells.over_outputs(third * third)
-        + stencil.fourth * cells.over_outputs(fourth * fourth),
+        scatter=stencil.variance(cells.over_outputs(third * third), cells.over_outputs(fourth * fourth)),
         size=claim.by_cell(terms * terms, cells),
         change=changed,
     )
@@ -116,7 +115,7 @@ class Rung:
         shift = self.pattern(draw) * self.patch.scale
         shift *= self.step
         if self.inward is None:
-            probe = _probe(self.patch, draw, shift, CENTRAL)
+            probe = _probe(self.patch, draw, shift, CENTRAL, self.step)
         else:
             probe = _between_sides(_probe(self.patch, draw, shift, FORWARD), _probe(self.patch, draw, shift, BACKWARD))
         values = np.array([probe.residual**2, probe.floor, probe.scatter, probe.size, probe.change])

@@ -1,6 +1,5 @@
 """How far to move each entry of an input for a step of 1."""
 
-import math
 from enum import Enum, auto
 from functools import cached_property
 
@@ -10,7 +9,7 @@ from ..subject.domain import Domain
 from ..subject.port import Port
 from ..subject.subject import Subject
 from ..terms import Vector
-from ..vectors import finite_part, indicator, peak, sample
+from ..vectors import indicator, peak, sample
 
 MEDIAN_TO_RMS = 1.48  # for normal entries
 SMALL = 1 / 16  # an input below this size may be small by accident, in a function whose scale is 1
@@ -22,7 +21,7 @@ SCATTER = (
 class Scale(Enum):
     TYPICAL = auto()  # an entry's own size, but at least the input's typical one
     OWN = auto()  # an entry's own size: respects mixed magnitudes, and a domain that ends at zero
-    UNIT = auto()  # at least 1
+    UNIT = auto()  # at least 1, even if that leaves a bounded domain on one side
 
 
 class Scales:
@@ -33,8 +32,12 @@ class Scales:
         self._port = port
         self._domain = subject.domains.get(port.path, Domain())
         x = subject.x[port.span]
-        self.movable = None if subject.x_is_finite or math.isfinite(peak(x)) else subject.xp.isfinite(x)
-        self._x = x if self.movable is None else finite_part(x)
+        self.movable = (
+            None
+            if subject.x_peak < port.format.endless or peak(x) < port.format.endless
+            else abs(x) < port.format.endless
+        )
+        self._x = x if self.movable is None else subject.xp.where(self.movable, x, 0.0)
         sizes = np.sort(np.abs(sample(self._x)))
         if not sizes[0] > 0:
             sizes = sizes[sizes > 0] if sizes[-1] > 0 else np.array([peak(self._x) or 1.0])
@@ -45,7 +48,7 @@ class Scales:
 
     @property
     def choices(self) -> list[Scale]:
-        return [Scale.TYPICAL, Scale.OWN, *([Scale.UNIT] if self.typical < SMALL else [])]
+        return [Scale.TYPICAL, Scale.OWN, *([Scale.UNIT] if self.typical < SMALL or self._domain.bounded else [])]
 
     @property
     def plain(self) -> bool:
@@ -66,7 +69,7 @@ class Scales:
             sizes = xp.where(sizes > 0, xp.clip(sizes, least, None), self.typical)
         else:
             sizes = xp.clip(sizes, self.typical if scale is Scale.TYPICAL else 1.0, None)
-        if self._domain.bounded:
+        if self._domain.bounded and scale is not Scale.UNIT:
             room = xp.minimum(self._x - self._domain.low, self._domain.high - self._x)
             sizes = xp.where(
                 room > 0, xp.minimum(sizes, room), xp.clip(sizes, None, self._domain.high - self._domain.low)

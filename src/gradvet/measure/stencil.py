@@ -1,6 +1,9 @@
 """Five values of the function along a line give its slope, and the error of that slope, for every output."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from ..subject.subject import Subject
 from ..terms import Vector
@@ -11,20 +14,30 @@ ROUNDING = 0.24  # the RMS error of rounding to nearest, in units of eps·|y|: 0
 
 @dataclass(frozen=True)
 class Stencil:
-    """The slope's variance is `gain`·σ² for noise σ in each value, and is estimated as `third`·Δ₃² + `fourth`·Δ₄²."""
-
     side: int  # 0 if the points lie on both sides; else the sign of the displacement
-    gain: float
+    gain: float  # the slope's variance, for noise of variance 1 in each value
     third: float
     fourth: float
+    both: float
+
+    def variance(self, third: Any, fourth: Any) -> Any:
+        """The slope's variance, from the squares of the third and fourth differences.
+
+        A third difference that comes without a fourth is a smooth function's, and the slope is corrected for it.
+        """
+        return self.third * third + self.fourth * fourth + self.both * np.minimum(third, fourth)
 
 
 # For white noise, E[Δ₃²] = 10σ² and E[Δ₄²] = 70σ², so the estimates are unbiased within a factor of 1.4. The weights
 # also put the error of any one kink or jump, wherever it lies, within 3 standard deviations.
-CENTRAL = Stencil(0, gain=0.9, third=0.06, fourth=0.009)
+CENTRAL = Stencil(0, gain=0.9, third=0.012, fourth=0.009, both=0.048)
 # The slope at 0 of the parabola fitted to the points 1 to 5. It errs by 2Δ₃ for a cubic.
-FORWARD = Stencil(1, gain=2.7, third=1.0, fourth=0.1)
-BACKWARD = Stencil(-1, gain=2.7, third=1.0, fourth=0.1)
+FORWARD = Stencil(1, gain=2.7, third=1.0, fourth=0.1, both=0.0)
+BACKWARD = Stencil(-1, gain=2.7, third=1.0, fourth=0.1, both=0.0)
+
+# A sum over many entries curves strongly, which a central slope does not feel. For a step h, a fourth difference of up
+# to BENDING·h² times the second is put down to that, but never one near a kink's, which is twice the second.
+BENDING, MOST_BENDING = 4.0, 0.35
 
 
 @dataclass(frozen=True)
@@ -46,10 +59,13 @@ def displacement(subject: Subject, span: slice, shift: Vector) -> tuple[Vector, 
     return point, point - x if subject.x_is_finite else finite_part(point - x)
 
 
-def differences(subject: Subject, span: slice, shift: Vector, stencil: Stencil = CENTRAL) -> Differences:
+def differences(
+    subject: Subject, span: slice, shift: Vector, stencil: Stencil = CENTRAL, step: float = 0.0
+) -> Differences:
     """Raises Outside if a point has no value. Outputs that are not finite at one give NaN.
 
     The weights that give `dy` from the values give `dx` from the points, so rounding the points adds no bias.
+    `step` is the size of `shift` relative to the entries' scales, where that is known.
     """
     x = subject.x[span]
     first, shift = displacement(subject, span, shift if stencil.side >= 0 else -shift)
@@ -83,8 +99,12 @@ def differences(subject: Subject, span: slice, shift: Vector, stencil: Stencil =
     far_x, third, far_even = pair(point(2), point(-2))
     third -= dy
     third -= dy
+    bending = min(BENDING * step**2, MOST_BENDING) if 4 * dy.shape[0] <= dx.shape[0] else 0.0
+    smooth = abs(fourth) * bending if bending > 0.01 else None
     fourth *= -4
     fourth += far_even
+    if smooth is not None:
+        fourth = fourth - subject.xp.minimum(subject.xp.maximum(fourth, -smooth), smooth)
     dy *= 6
     dy -= third
     dy /= 12

@@ -28,6 +28,7 @@ class Outputs:
     def __init__(self, paired: bool) -> None:
         self._paired = paired
         self.paths: list[str] = []
+        self._bare: type | None = None  # the type of the result, if that is a single array
         self._first: tuple[Any, dict[tree.Keys, int]] | None = None
 
     def of(self, result: Any) -> list[Native]:
@@ -35,6 +36,8 @@ class Outputs:
             if not isinstance(result, tuple | list) or len(result) != 2:
                 raise TypeError(f"grad=True needs an f that returns (value, gradient), not {type(result).__name__}")
             result = result[0]
+        if type(result) is self._bare:
+            return [result]
         found = {}
         for keys, value in tree.leaves(result, ("output",), self._is_whole):
             if isinstance(value, float | complex | list):
@@ -45,6 +48,7 @@ class Outputs:
         if self._first is None:
             positions = {keys: i for i, keys in enumerate(found)}
             self.paths += map(tree.path_of, found)
+            self._bare = type(result) if found.get(("output",)) is result else None
             self._first = (None if ("output",) in found else result, positions)
         return list(found.values())
 

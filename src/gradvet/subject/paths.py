@@ -26,7 +26,7 @@ def matches(name: Any, known: Sequence[Keys], arity: int, option: str) -> list[i
         name = int(name)
     if isinstance(name, str):
         found = [i for i, keys in enumerate(known) if path_of(keys) == name]
-        words = _words(name)
+        words = _words(name) if name.count("[") == name.count("]") else []
         for wanted in ([words[0].lower(), *words[1:]], ["params", *words]) if words else ():
             found = found or [i for i, keys in enumerate(known) if _words_of(keys)[: len(wanted)] == wanted]
     elif hasattr(name, "__index__") and not isinstance(name, bool):
@@ -43,6 +43,8 @@ def matches(name: Any, known: Sequence[Keys], arity: int, option: str) -> list[i
 def selection(names: Any, known: Sequence[Keys], arity: int, option: str) -> list[int]:
     """`matches` for one name or several, in the order given."""
     several = hasattr(names, "__iter__") and not isinstance(names, str)
+    if several and hasattr(names, "__len__") and not len(names):
+        raise ValueError(f"{option} is empty, so there is nothing to check")
     return list(
         dict.fromkeys(i for name in (names if several else [names]) for i in matches(name, known, arity, option))
     )

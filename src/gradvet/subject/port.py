@@ -18,6 +18,7 @@ class Port:
         adapter = adapters.owner(like)
         assert adapter is not None
         self.keys = keys
+        self._hash = hash(keys)
         self.like = like
         self.adapter = adapter
         self.dtype = adapter.dtype(like)
@@ -26,6 +27,13 @@ class Port:
         self.parts = 2 if is_complex(self.dtype) else 1
         self.size = math.prod(self.shape) * self.parts
         self.span = slice(start, start + self.size)
+
+    def __eq__(self, other: object) -> bool:
+        """The same input is one port in every form of a subject, such as the one in float64."""
+        return self is other or (isinstance(other, Port) and self.keys == other.keys)
+
+    def __hash__(self) -> int:
+        return self._hash
 
     @property
     def path(self) -> str:

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from .. import adapters
-from ..adapters.base import Adapter, Function, State
-from ..budget import Budget
+from ..adapters.base import Adapter, Function
+from ..budget import Budget, OutOfTime
 from ..formats import widest
 from ..terms import Native
 from .call import Slot
 from .handwritten import Handwritten
+from .state import World
 
 T = TypeVar("T")
 Changes = Mapping[int, Native]
@@ -40,7 +42,7 @@ class Program:
     slots: list[Slot]
     values: list[Native]
     checked: list[int]
-    state: State
+    state: World
     budget: Budget
     rules: Handwritten | None = None
     packed: Callable[[list[Native]], Any] = tuple  # puts one array per output into the containers that f returns
@@ -53,7 +55,7 @@ class Program:
     _staged: Function | None = field(default=None, init=False)
     _spare: list[Native] | None = field(default=None, init=False)
 
-    @property
+    @cached_property
     def held(self) -> list[int]:
         return [i for i, slot in enumerate(self.slots) if slot.held]
 
@@ -76,8 +78,16 @@ class Program:
     def attempt(self, action: Callable[[list[Native]], T], changes: Changes) -> T:
         """`action(arrays)` with `changes` in effect, as one evaluation. Whatever it does is undone."""
         self.budget.spend()
+        if not self.wide and not self.held:
+            arrays = self._fresh()
+            for position, array in changes.items():
+                arrays[position] = array
+            try:
+                return action(arrays)
+            finally:
+                self.state.rewind_call()
         with ExitStack() as undo:
-            undo.callback(self.state.rewind)
+            undo.callback(self.state.rewind_call)
             if self.wide:
                 undo.enter_context(self.scope())
                 undo.enter_context(self.state.widened())
@@ -97,6 +107,7 @@ class Program:
 
         def watched(arrays: list[Native]) -> tuple[T, bool]:
             result = action(list(arrays))
+            self.state.learn()
             triples = zip(self.slots, arrays, self.values, strict=True)
             return result, not all(slot.adapter.unchanged(now, before) for slot, now, before in triples)
 
@@ -111,16 +122,28 @@ class Program:
         with nullcontext() if self.wide else self.state.watch():
             if self.rules is None:
                 self._stage()
-            first = self._watched(lambda arrays: read(self._call(arrays)))
-            try:
-                result, self.overwrites = self.attempt(first, {})
-            except Exception as error:
-                guarded = self.adapter.guarded(self.function, error)
-                if guarded is None:
-                    raise
-                self.function = guarded
-                result, self.overwrites = self.attempt(first, {})
+            result, self.overwrites = self._adapting(self._watched(lambda arrays: read(self._call(arrays))), {})
         return result
+
+    def _adapting(self, action: Callable[[list[Native]], T], changes: Changes) -> T:
+        """`attempt`, and once more if the framework's error calls for another form of the function."""
+        try:
+            return self.attempt(action, changes)
+        except Exception as error:
+            if (guarded := self.adapter.guarded(self.function, error)) is None:
+                raise
+            self.function = guarded
+        return self.attempt(action, changes)
+
+    def runs_frozen(self, active: Sequence[int]) -> bool:
+        """Whether the forward pass works with only these inputs active. One that calls autodiff itself may not."""
+        try:
+            self._on_own_copies(lambda arrays: self.adapter.call(self.function, arrays, active, self.held), {})
+        except OutOfTime:
+            raise
+        except Exception:
+            return False
+        return True
 
     def _stage(self) -> None:
         if type(self.adapter).stage is not Adapter.stage:
@@ -141,7 +164,8 @@ class Program:
 
         def backward(arrays: list[Native]) -> T:
             if self.rules is not None:
-                return read(self.rules.pull(arrays, active, cotangents, self.packed), [True] * len(cotangents), None)
+                outputs = self._before_rule(arrays)
+                return read(self.rules.pull(arrays, active, cotangents, self.packed), [True] * len(cotangents), outputs)
             trace = self.adapter.vjp(self.function, arrays, active, self.held)
             return read(dict(zip(active, trace.pull(cotangents), strict=True)), trace.tracked, trace.outputs)
 
@@ -152,19 +176,34 @@ class Program:
 
         def forward(arrays: list[Native]) -> T:
             if self.rules is not None:
+                self._before_rule(arrays)
                 return read(self.rules.push(arrays, self.checked, tangents))
             nested = self.nests_forward
             return read(self.adapter.jvp(self.function, arrays, self.checked, self.held, tangents, nested=nested))
 
         return self._on_own_copies(forward, changes)
 
+    def _before_rule(self, arrays: list[Native]) -> list[Native] | None:
+        """Run the function at the same point first, since a rule may read what it cached, as a layer's backward does."""
+        if self.rules is None or self.rules.paired or not self.rules.portable:
+            return None
+        self.budget.spend()
+        own = [
+            a if slot.held else copy
+            for slot, a, copy in zip(self.slots, arrays, copies(self.slots, arrays), strict=True)
+        ]
+        outputs = [(adapters.owner(y) or self.adapter).dense(y) for y in self.function(own)]
+        self.state.rewind()
+        return outputs
+
     def _on_own_copies(self, action: Callable[[list[Native]], T], changes: Changes) -> T:
         """A derivative's code may write into the inputs where the function does not, as kernels do to save memory."""
         before, self.overwrites = self.overwrites, True
         try:
-            return self.attempt(action, changes)
+            return self._adapting(action, changes)
         finally:
             self.overwrites, self._spare = before, None
+            self.state.rewind()
 
     def widened(self) -> "Program":
         """The same function, with every floating array in double precision."""

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from .. import adapters
 from ..adapters.base import State
+from ..adapters.numpy import Generators
 from ..terms import Native
 
 
@@ -15,6 +16,7 @@ class World(State):
     def __init__(self, values: Sequence[object], held: Sequence[Native]) -> None:
         self._generators = [(v, v.getstate()) for v in values if type(v) is random.Random]
         self._global = random.getstate()
+        self._frameworks: list[State] | None = None
         self._parts = [a.state(values, [array for array in held if a.owns(array)]) for a in adapters.loaded()]
 
     @contextmanager
@@ -29,6 +31,19 @@ class World(State):
         for generator, state in self._generators:
             generator.setstate(state)
         for part in self._parts:
+            part.rewind()
+
+    def learn(self) -> None:
+        """After the first call, before it is undone: note whether it drew from Python's or NumPy's generators."""
+        drew = self._generators or random.getstate() != self._global
+        if not drew and not any(part.drawn() for part in self._parts if isinstance(part, Generators)):
+            self._frameworks = [part for part in self._parts if not isinstance(part, Generators)]
+
+    def rewind_call(self) -> None:
+        """`rewind`, less the generators that the function does not use: that takes longer than a small function does."""
+        if self._frameworks is None:
+            self.rewind()
+        for part in self._frameworks or ():
             part.rewind()
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from ..adapters.base import WrongShape
 from ..budget import OutOfTime
 from ..formats import FLOAT64, is_complex
 from ..terms import Native, Vector
-from ..vectors import beside, embedded, finite_part, joined, namespace, peak
+from ..vectors import beside, embedded, joined, namespace, peak
 from .domain import Domain
 from .port import Port, ports
 from .program import Program
@@ -51,6 +51,7 @@ class Subject:
         self.inputs = ports((program.slots[i].keys, program.values[i]) for i in program.checked)
         self._positions = dict(zip(self.inputs, program.checked, strict=True))
         self.everything = slice(0, self.inputs[-1].span.stop)
+        self._spans: dict[tuple[int, int], list[Port]] = {}
         self._moved = False  # `x` is no longer the point that the program holds
         with program.scope():
             self.outputs = program.start(self._first_outputs)
@@ -58,7 +59,8 @@ class Subject:
             self._home = self._choose_home([*parts, *(port.adapter.read(port.like) for port in self.outputs)])
             self.xp = namespace(self._home)
             self.x = self._flat(parts)
-            self.x_is_finite = math.isfinite(peak(self.x))
+            self.x_peak = peak(self.x)
+            self.x_is_finite = math.isfinite(self.x_peak)
             self._set_value(self._read([port.like for port in self.outputs], self.outputs))
 
     def _first_outputs(self, outputs: list[Native]) -> list[Port]:
@@ -77,11 +79,14 @@ class Subject:
         return xp.astype(largest[:0], xp.float64 if double or small else xp.float32)
 
     def _set_value(self, y: Vector) -> None:
-        top = peak(y)
-        self.finite = None if math.isfinite(top) else self.xp.isfinite(y)  # None if all outputs are
-        self.raw_y = y
-        self.y = y if self.finite is None else finite_part(y)
-        self.y_peak = top if self.finite is None else peak(self.y)
+        self.y_peak, limits = peak(y), [port.format.endless for port in self.outputs]
+        self.finite = None if self.y_peak < min(limits) else abs(y) < self.spread(limits, self.outputs)
+        if self.finite is not None and bool(self.finite.all()):
+            self.finite = None
+        self.raw_y = self.y = y
+        if self.finite is not None:
+            self.y = self.xp.where(self.finite, y, 0.0)
+            self.y_peak = peak(self.y)
 
     def vector(self, values: Any) -> Vector:
         """Host or device values as a vector of this subject's kind."""
@@ -100,6 +105,8 @@ class Subject:
 
     def _flat(self, parts: list[Vector]) -> Vector:
         """A new vector: a part may be a view of memory that the function goes on to reuse."""
+        if len(parts) == 1 and self.xp is np and isinstance(parts[0], np.ndarray):
+            return parts[0].astype(self._home.dtype)
         if self.xp is np:
             return np.concatenate(
                 [p if isinstance(p, np.ndarray) else self.vector(p) for p in parts], dtype=self._home.dtype
@@ -112,7 +119,7 @@ class Subject:
     def _part(self, array: Native | None, port: Port) -> Vector:
         if array is None:
             return self.zeros(port.size)
-        adapter = adapters.owner(array) or port.adapter
+        adapter = port.adapter if type(array) is type(port.like) else adapters.owner(array) or port.adapter
         if adapter.shape(array) != port.shape:
             raise WrongShape(f"the shape for {port.path} is {adapter.shape(array)}, where {port.shape} is needed")
         values = adapter.read(array)
@@ -123,7 +130,10 @@ class Subject:
         return namespace(values).stack([values, values * 0], axis=-1).reshape(-1)
 
     def inputs_in(self, span: slice) -> list[Port]:
-        return [port for port in self.inputs if span.start <= port.span.start < span.stop]
+        key = span.start, span.stop
+        if key not in self._spans:
+            self._spans[key] = [port for port in self.inputs if span.start <= port.span.start < span.stop]
+        return self._spans[key]
 
     def rounded(self, values: Vector, laid: Sequence[Port]) -> Vector:
         """Values for ports that lie end to end, as their dtypes store them."""
