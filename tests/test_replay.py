@@ -13,8 +13,10 @@ from pathlib import Path
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import mlx.core as mx
 import numpy as np
 import pytest
+import tensorflow as tf
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -198,6 +200,28 @@ def test_jax_arrays_and_keys_survive(path, dtype):
     with jax.enable_x64(dtype == "float64"):
         report = gradvet.check(f, jnp.asarray(X, dtype), jax.random.key(5), jnp.asarray(2.0), wrt=0)
     assert gradvet.replay(report.save(path), f).to_json() == report.to_json()
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
+@pytest.mark.parametrize("framework", ["tensorflow", "mlx"])
+def test_other_frameworks_need_only_their_adapter(path, framework, dtype):
+    if framework == "mlx":
+        x, index = mx.array(X.tolist(), getattr(mx, dtype)), mx.array([2, 1])
+        take, cut = mx.take, mx.stop_gradient
+    else:
+        x, index = tf.constant(X, dtype), tf.constant([2, 1])
+        take, cut = tf.gather, tf.stop_gradient
+
+    def f(x, index):
+        return take(x * cut(x), index)
+
+    report = gradvet.check(f, x, index)
+    assert gradvet.replay(report.save(path), f).to_json() == report.to_json()
+
+
+def test_an_array_of_objects_is_asked_for_and_never_pickled(path):
+    gradvet.check(lambda x, o: leaky(x), tensor(2), tf.constant(["a"])).save(path)
+    assert gradvet.replay(path, lambda x, o: leaky(x), given={"args[1]": None}).verdict == "fail"
 
 
 def test_an_equinox_model_gets_its_saved_leaves(path):

@@ -18,9 +18,7 @@ def _bits(state: dict[str, Any]) -> Any:
 
 class NumPyStorage(Storage):
     def values(self, array: Native) -> Any:
-        if array.dtype.hasobject or array.dtype.names:
-            raise TypeError("an array of objects or records")
-        return super().values(array) if array.dtype.kind == "V" else np.array(array, order="C")
+        return super().values(array) if array.dtype.kind not in "fc" else np.array(array, order="C")
 
     def layout(self, array: Native) -> Layout:
         numeric = array.dtype.kind not in "SU"

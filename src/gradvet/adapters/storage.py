@@ -14,6 +14,7 @@ from ..terms import Native
 from ..vectors import host
 from . import loaded, named
 from .base import Adapter
+from .numpy import flat_reals
 
 SPECIAL = {"numpy": "numpy_storage", "torch": "torch_storage", "jax": "jax_storage"}  # others get the base class
 
@@ -57,7 +58,9 @@ class Storage:
         """A copy in a dtype of NumPy's own that holds every value exactly: bfloat16 becomes float32."""
         dtype = self.adapter.dtype(array)
         if dtype not in FORMATS:
-            values = np.array(array)
+            values = np.array(array, order="C")
+            if values.dtype.hasobject or values.dtype.names:
+                raise TypeError("an array of objects or records")
             return values.astype(np.float32) if values.dtype.kind == "V" else values
         flat = np.array(host(self.adapter.read(array)))
         return (flat.view(f"c{2 * flat.itemsize}") if is_complex(dtype) else flat).reshape(self.adapter.shape(array))
@@ -67,7 +70,10 @@ class Storage:
 
     def array(self, values: Any, layout: Layout) -> Native:
         """The inverse of `values` and `layout`."""
-        return self.adapter.moved(self.adapter.cast(self.adapter.adopt(values), layout.dtype), layout.device)
+        array = self.adapter.cast(self.adapter.adopt(values), layout.dtype)
+        if layout.dtype in FORMATS:  # `adopt` may narrow to the framework's default dtype
+            array = self.adapter.write(flat_reals(values), array)
+        return self.adapter.moved(array, layout.device)
 
     def scope(self, layouts: list[Layout]) -> AbstractContextManager[object]:
         """In which such arrays can be made and used."""

@@ -1,14 +1,17 @@
-"""The main call."""
+"""The main call. The rest of the package is imported on first use, so that importing `check` is quick."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..hooks import announced
 from ..reports.report import GradientError, Report
-from ..subject.call import Parts
-from ..subject.opening import opened
-from .options import Options
+
+if TYPE_CHECKING:
+    from ..subject.call import Parts
+    from .options import Options
 
 
 def check(f: Callable[..., Any], /, *args: Any, **options: Any) -> Report:
@@ -26,6 +29,8 @@ def check(f: Callable[..., Any], /, *args: Any, **options: Any) -> Report:
         resolution: the coarsest resolution that passes.
         seed, budget, progress: the probes' seed, the most seconds to spend, and whether to show progress.
     """
+    from .options import Options
+
     chosen = Options.parse(options)
     report, parts = _run(f, args, chosen)
     return announced(report if report else _with_inputs(report, parts, chosen))
@@ -46,8 +51,9 @@ def checked(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Re
 
 
 def _run(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> tuple[Report, Parts]:
-    from ..checks import derivatives  # most of the package: importing `check` alone stays quick
+    from ..checks import derivatives
     from ..reports.assemble import assemble
+    from ..subject.opening import opened
 
     call, modes = chosen.call(f, args), chosen.chosen_modes()
     with chosen.account(call.name) as budget, opened(call, budget) as given:
