@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 ENTRY_POINTS = "gradvet.adapters"  # each is named after the framework's module, and refers to an Adapter class
 
 # The framework's module, and the adapter's module here.
-BUILT_IN = {"torch": "torch", "jax": "jax", "numpy": "numpy"}
+BUILT_IN = {name: name for name in ("torch", "jax", "numpy", "tensorflow", "mlx", "autograd", "cupy")}
 
 RECORDERS = {"torch": "torch_graph", "jax": "jax_graph"}  # by the adapter's name
 

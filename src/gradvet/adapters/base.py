@@ -28,7 +28,8 @@ class Trace:
     """One forward pass, ready for one backward pass.
 
     `pull` maps a cotangent per output to a gradient per active input, None where nothing carries one. For complex
-    values it follows `Adapter.conjugates`. `tracked` says which outputs carry a gradient.
+    values it follows `Adapter.conjugates`. `tracked` says which outputs carry a gradient. A framework that runs both
+    passes in one call may leave `outputs` and `tracked` empty, for `pull` to fill.
     """
 
     outputs: list[Native]
@@ -81,7 +82,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def write(self, values: Vector, like: Native) -> Native:
-        """The inverse of `read`, rounding to nearest: a new array with the dtype, shape, layout and device of `like`."""
+        """The inverse of `read`, rounding to nearest: a new array with `like`'s dtype, shape, layout and device."""
 
     @abstractmethod
     def cast(self, array: Native, dtype: str) -> Native:
@@ -113,6 +114,10 @@ class Adapter(ABC):
     def adopt(self, value: object) -> Native:
         """A NumPy array or a Python number as one of this framework's arrays."""
         raise NotImplementedError
+
+    def used_by(self, run: Callable[[], object]) -> bool:
+        """Whether `run`, a call with only NumPy arrays in and out, uses this framework all the same."""
+        return False
 
     def moved(self, array: Native, device: str) -> Native:
         """The array on the named device. Raises ValueError if that device is absent."""

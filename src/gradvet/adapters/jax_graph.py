@@ -81,13 +81,16 @@ class JaxRecorder(Jax, Recorder):
     transposes = True
     _jaxpr: Any = None
 
+    def _noted(self, array: Native) -> int:
+        return self.tape.add(self.read(array), self.dtype(array))
+
     def _apply(
         self, label: Callable[[], Label | None], function: Callable[..., Any], inputs: list[_Value], stops: bool = False
     ) -> list[_Value]:
         arrays = function(*(value.array for value in inputs))
         if all(value.place is None for value in inputs):
             return [_Value(array) for array in arrays]
-        outputs = [_Value(y, self.noted(y) if y.dtype.name in FORMATS else None) for y in arrays]
+        outputs = [_Value(y, self._noted(y) if y.dtype.name in FORMATS else None) for y in arrays]
         self._steps.append(_Step(label, function, inputs, outputs, stops))
         return outputs
 
@@ -133,7 +136,7 @@ class JaxRecorder(Jax, Recorder):
         self._jaxpr = self._jaxpr or jax.make_jaxpr(function)(arrays)
         self._steps: list[_Step] = []
         self.tape = Tape()
-        self.tape.leaves = {position: self.noted(arrays[position]) for position in active}
+        self.tape.leaves = {position: self._noted(arrays[position]) for position in active}
         self._results = self._run(self._jaxpr, [_Value(x, self.tape.leaves.get(i)) for i, x in enumerate(arrays)])
         return [jnp.asarray(result.array) for result in self._results]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..formats import FORMATS
-from ..terms import Native, Vector
+from ..terms import Vector
 from .base import Adapter
 
 OWN_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -20,6 +20,7 @@ class Label(NamedTuple):
     name: str
     site: str | None = None
     custom: bool = False
+    forward: str | None = None  # its name in forward mode, if that is another
 
     def __str__(self) -> str:
         return f"{self.name}, called at {self.site}" if self.site else self.name
@@ -67,19 +68,18 @@ class Tape:
 
 
 class Recorder(Adapter):
-    """An adapter whose `call` and `vjp` leave a `tape` behind. It serves one function."""
+    """An adapter whose `call` and `vjp` leave a `tape` behind. It serves one function.
+
+    Unless it `transposes`, its `jvp` leaves one too, with each value's tangent in the place of the value.
+    """
 
     tape: Tape
     transposes = False  # reverse mode is derived from forward mode, so a fault of the one is a fault of the other
 
-    def noted(self, array: Native) -> int:
-        """Put an array that will not change on the tape."""
-        return self.tape.add(self.read(array), self.dtype(array))
-
 
 def site(frames: Iterable[tuple[str, int]], framework: str) -> str | None:
     """The innermost of the (file, line) pairs within the checked function that is the user's, or else a library's."""
-    found = []
+    found: list[tuple[bool, int, str]] = []
     for file, line in frames:
         if file.startswith(OWN_CODE):
             break

@@ -6,6 +6,7 @@ sum to the whole function's residual, and the same few evaluations measure all o
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,7 @@ from ..measure.precision import precision_of
 from ..measure.stencil import ROUNDING, Stencil, differences
 from ..subject.subject import Outside, Subject
 from ..terms import Vector
-from ..vectors import beside, dot, finite_part, namespace, norm, peak, total
+from ..vectors import beside, dot, embedded, finite_part, namespace, norm, peak, power_of_two, total
 
 Host = np.ndarray[Any, Any]
 RUNGS = (0, -1, 1, -2, -3)  # the steps tried, as powers of the precision's ratio
@@ -49,8 +50,9 @@ class Taped(Subject):
 class Balances(Taped):
     """A function whose outputs are c·(y − y₀) for each operator, and then g·(x − x₀) for each."""
 
-    def __init__(self, subject: Subject, recorder: Recorder, cotangent: Vector) -> None:
+    def __init__(self, subject: Subject, recorder: Recorder, cotangent: Vector, forward: bool) -> None:
         super().__init__(subject, recorder)
+        self.forward = forward and not recorder.transposes
         self.centre = self.taped(cotangent)
         operators = self.centre.operators
         sides = [op.outputs for op in operators] + [list(op.inputs.values()) for op in operators]
@@ -72,13 +74,24 @@ class Balances(Taped):
 
     def __call__(self, point: Vector | None = None, span: slice | None = None) -> Vector:
         super().__call__(point, span)
-        now, before = self.recorder.tape.values, self.centre.values
-        if [values.shape for values in now] != [values.shape for values in before]:
-            raise Outside("other operators run there")
+        now = self._values()
         self._last = self.recorder.tape
-        return np.array(
-            [sum(self._term(f, now[f.value] - before[f.value]) for f in side) for side in self._sides], float
-        )
+        return self._sums(lambda value: now[value] - self.centre.values[value])
+
+    def _values(self) -> list[Vector]:
+        now = self.recorder.tape.values
+        if [values.shape for values in now] != [values.shape for values in self.centre.values]:
+            raise Outside("other operators run there")
+        return now
+
+    def _sums(self, change: Callable[[int], Vector]) -> Host:
+        return np.array([sum(self._term(flow, change(flow.value)) for flow in side) for side in self._sides], float)
+
+    def claimed(self, dx: Vector, span: slice) -> Host:
+        """The change of the outputs that forward mode claims. Beside it, balances show faults of that mode alone."""
+        size = power_of_two(peak(dx))
+        self.push(embedded(dx / size, span, self.zeros(self.x.shape[0])))
+        return self._sums(self._values().__getitem__) * size
 
     def _moves(self, value: int) -> bool:
         return peak(finite_part(self._last.values[value] - self.centre.values[value])) > 0
@@ -122,14 +135,15 @@ class Sheet:
 def _sheet(balances: Balances, span: slice, direction: Vector, stencil: Stencil, step: float) -> Sheet | None:
     try:
         found = differences(balances, span, beside(direction, balances.x) * step, stencil)
+        claimed = balances.claimed(found.dx, span) if balances.forward else 0.0
     except Outside:
         return None
-    outputs, inputs = np.split(np.stack([found.dy, found.third, found.fourth]) / step, 2, axis=1)
+    outputs, inputs = np.split(np.stack([found.dy - claimed, found.third, found.fourth]) / step, 2, axis=1)
     if not np.isfinite(gaps := outputs - inputs).all() or norm(found.dx) < 0.4 * step * norm(direction):
         return None
-    bends = gaps[1:] * np.sqrt([[stencil.third], [stencil.fourth]])
+    bends = gaps[1:] * np.sqrt([[stencil.third + stencil.both], [stencil.fourth]])
     floor = balances.floor * math.sqrt(stencil.gain) / step
-    return Sheet(gaps[0], floor, bends, SYSTEMATIC * balances.eps * abs(outputs[0]))
+    return Sheet(gaps[0], floor, bends, SYSTEMATIC * balances.eps * abs(np.split(found.dy, 2)[0]) / step)
 
 
 def _convicted(members: list[int], sheets: list[Sheet]) -> bool:

@@ -91,7 +91,7 @@ def _wrong_numbers(inquiry: Inquiry, fault: Fault, cotangent: Vector) -> Label |
         return None
 
     def search(subject: Subject, step: float) -> Label | None:
-        balances = Balances(subject, _recorder(subject), subject.vector(cotangent))
+        balances = Balances(subject, _recorder(subject), subject.vector(cotangent), inquiry.outcome.mode == "forward")
         return unbalanced(balances, fault.port.span, direction, CENTRAL if line is None else line.stencil, step)
 
     found = search(subject, precision_of(subject).step if line is None else fault.step)
@@ -104,7 +104,9 @@ def _wrong_numbers(inquiry: Inquiry, fault: Fault, cotangent: Vector) -> Label |
 def _blamed(inquiry: Inquiry, fault: Fault) -> Label | None:
     subject = fault.subject
     recorder = None if subject.program.rules is not None else adapters.recorder(subject.program.adapter)
-    if recorder is None or not (inquiry.outcome.mode == "reverse" or recorder.transposes):
+    if recorder is None:
+        return None
+    if fault.cause is not None and inquiry.outcome.mode == "forward" and not recorder.transposes:
         return None
     cotangent = fault.cotangent if fault.line is None else fault.line.claim.cotangent
     if cotangent is None:
@@ -123,4 +125,6 @@ def blame(inquiry: Inquiry, fault: Fault) -> str | None:
         label = _blamed(inquiry, fault)
     except Exception:  # not every function can be taken apart, and the failure stands without a name
         return None
+    if label is not None and label.forward and inquiry.outcome.mode == "forward":
+        label = label._replace(name=label.forward)
     return None if label is None else str(label)
