@@ -13,6 +13,7 @@ from .. import adapters
 from ..adapters import flags
 from ..extras import needed
 
+NOT_OWN = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 PASSING_VARIABLES = ("PYTEST_CURRENT_TEST",)  # changes with every test, and changes nothing else
 
@@ -27,14 +28,19 @@ class Parcel:
     stamp: int
 
 
+def is_own(file: str) -> bool:
+    """Whether a file is the user's code: no part of Python, of an installed library or of gradvet."""
+    return file.endswith(".py") and not file.startswith(NOT_OWN) and not any(name in file for name in LIBRARY_FOLDERS)
+
+
 def _own_modules() -> dict[ModuleType, str]:
-    """The user's own modules, with their files: those that are no part of Python or of an installed library."""
-    known = {*sys.stdlib_module_names, *adapters.BUILT_IN, __name__.partition(".")[0], "__main__"}
+    """The user's own modules, with their files. A framework that was built in place is none of them."""
+    known = {*adapters.BUILT_IN, "__main__"}
     found = {}
     for name, module in list(sys.modules.items()):
         if type(module) is ModuleType and name.partition(".")[0] not in known and module.__name__ == name:
             file = str(vars(module).get("__file__"))
-            if file.endswith(".py") and not any(folder in file for folder in LIBRARY_FOLDERS):
+            if is_own(file):
                 found[module] = file
     return found
 

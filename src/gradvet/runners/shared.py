@@ -74,7 +74,7 @@ def shared(space: Space, failures: Sequence[Point], passes: Sequence[Point]) -> 
         left -= excluded[best]
     for text in list(chosen):
         own = len(excluded[text].difference(*(excluded[other] for other in chosen if other != text)))
-        # Were its `own` passes no different from the other points that the rest allows, none would have failed this often.
+        # The chance that no failure falls among its `own` points, were failures dealt at random to all that are left.
         luck = math.comb(len(failures) + len(left), len(failures)) / math.comb(
             len(failures) + len(left) + own, len(failures)
         )

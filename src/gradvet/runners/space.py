@@ -114,7 +114,7 @@ class Space:
         return math.prod(sizes), point
 
     def sample(self, count: int, seed: int) -> Iterator[Point]:
-        """`count` distinct points, or all that there are. However soon a budget ends it, the telling ones came first."""
+        """`count` distinct points, or all that there are. The telling ones come first, in case a budget ends it."""
         drawn = islice(self._drawn(random.Random(seed)), min(count, self.size, 2**62))
         seen = set()
         for point in drawn:

@@ -47,7 +47,11 @@ def sweep(f: Callable[..., Any], make_args: Callable[..., Any], /, **axes: Any) 
         executor: a `concurrent.futures.Executor` to run the cases on.
         timeout: the seconds after which a case counts as hung.
     """
-    axes, given = _split(make_args, axes)
+    return announced(swept(f, make_args, *_split(make_args, axes)))
+
+
+def swept(f: Callable[..., Any], make_args: Callable[..., Any], axes: dict[str, Any], given: dict[str, Any]) -> Sweep:
+    """`sweep`, with the axes and the options apart."""
     count = given.pop("max_cases", None)
     _whole("max_cases", count := CASES if count is None else count, 1)
     placement = Placement(**{name: given.pop(name) for name in PLACEMENT if name in given})
@@ -63,7 +67,7 @@ def sweep(f: Callable[..., Any], make_args: Callable[..., Any], /, **axes: Any) 
         search.narrow(options.settings.seed)
     if {tried.status for tried in search.tried.values()} - {Status.SKIPPED} == {Status.RAISED}:
         trial(search.gravest()[0])  # no case works, so the exception is the user's, with its own traceback
-    return announced(search.result(name, options.settings.seed))
+    return search.result(name, options.settings.seed)
 
 
 def _split(make_args: Callable[..., Any], keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

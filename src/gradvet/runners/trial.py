@@ -1,14 +1,17 @@
-"""One case of a sweep or an audit: its check, and the second opinion that a failure needs."""
+"""One case of a sweep, and the second opinion that a failure needs among thousands of checks."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from .. import adapters
 from ..adapters import flags
 from ..calls.check import checked
 from ..calls.options import Options
+from ..reports.edges import Edges
 from ..reports.report import Report
 from ..reports.status import Status
 from ..subject import tree
@@ -17,6 +20,8 @@ from ..terms import Verdict
 from .space import Point, Space
 
 RESEED = 1_000_003  # between the seeds of the opinions: far from the next seeds that a user would try
+
+Judged = TypeVar("Judged", Report, Edges)
 
 
 @dataclass(frozen=True)
@@ -30,30 +35,27 @@ class Tried:
     report: str | None = None
 
 
-def summary(report: Report) -> str:
-    """One line on why a report is no pass."""
-    reason = next((item.reason for item in report.inputs if item.reason), "")
-    headline = report.document().headline.removeprefix(f"{report.name}: ")
-    return f"{headline}: {reason}" if reason and report.verdict is Verdict.INCONCLUSIVE else headline
+def summary(result: Report | Edges) -> str:
+    """A result in one line."""
+    headline = result.document().headline.partition(": ")[2]
+    reasons = [item.reason for item in result.inputs if item.reason] if isinstance(result, Report) else []
+    reason = next(iter(reasons + result.notes), "") if result.verdict is Verdict.INCONCLUSIVE else ""
+    return f"{headline}: {reason}" if reason else headline
 
 
-def judged(f: Callable[..., Any], args: tuple[Any, ...], options: Options) -> Tried:
-    """A failure stands once other probes repeat it, and falls once two other sets of probes pass."""
-    reports = [checked(f, args, options)]
-    while reports[0].verdict is Verdict.FAIL and len(reports) < 3 and not any(map(_failed, reports[1:])):
-        reports.append(checked(f, args, replace(options, seed=reports[0].seed + RESEED * len(reports))))
-    evaluations, (first, *others) = sum(report.evaluations for report in reports), reports
-    if others and not _failed(others[-1]):
-        if not all(others):
-            return Tried(Status.INCONCLUSIVE, f"with one seed of three, {summary(first)}", None, evaluations)
-        first = others[0]
-    if first:
-        return Tried(Status.PASS, "", first.resolution, evaluations)
-    return Tried(Status(first.verdict), summary(first), None, evaluations, first.to_json())
+def confirmed(run: Callable[[Options], Judged], options: Options) -> Judged:
+    """A failure stands once other probes repeat it. It falls if two other sets of probes pass."""
+    results = [run(options)]
+    while results[0].verdict is Verdict.FAIL and len(results) < 3 and sum(map(_failed, results)) < 2:
+        results.append(run(replace(options, seed=results[0].seed + RESEED * len(results))))
+    standing = results[0]
+    if sum(map(_failed, results)) == 1:
+        standing = min(results[1:], key=bool)
+    return replace(standing, evaluations=sum(result.evaluations for result in results))
 
 
-def _failed(report: Report) -> bool:
-    return report.verdict is Verdict.FAIL
+def _failed(result: Report | Edges) -> bool:
+    return result.verdict is Verdict.FAIL
 
 
 def is_empty(args: tuple[Any, ...]) -> bool:
@@ -82,12 +84,15 @@ class Trial:
             world.close()
         return made if made is None else tuple(made) if type(made) in (tuple, list) else (made,)
 
-    def __call__(self, point: Point, seconds: float | None = None) -> Tried | None:
+    def __call__(self, point: Point, seconds: float = math.inf) -> Tried | None:
         """If `seconds` run out before there is a verdict, the case counts as not tried."""
         start = time.monotonic()
         args = self.arguments(point)
         if args is None or is_empty(args):
             return None
-        tried = judged(self.f, args, replace(self.options, budget=seconds))
-        cut = seconds is not None and time.monotonic() - start > seconds and tried.report is not None
-        return replace(tried, status=Status.SKIPPED) if cut and tried.status is Status.INCONCLUSIVE else tried
+        report = confirmed(partial(checked, self.f, args), replace(self.options, budget=seconds))
+        if report:
+            return Tried(Status.PASS, "", report.resolution, report.evaluations)
+        if report.verdict is Verdict.INCONCLUSIVE and time.monotonic() - start > seconds:
+            return Tried(Status.SKIPPED)
+        return Tried(Status(report.verdict), summary(report), None, report.evaluations, report.to_json())
