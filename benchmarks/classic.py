@@ -1,8 +1,8 @@
 """`differentiate` and `check_elements` beside their nearest peers, and the step study of the docs.
 
-Run `python -m benchmarks.classic`, or name the parts: `differentiate`, `elements`, `steps`. Times are the least CPU time
-of several runs. SciPy passes many points in one call, so it is timed twice: with f applied to one point at a time, as
-any function allows, and with a form of f that was written to take a batch.
+Run `python -m benchmarks.classic`, or name the parts: `differentiate`, `elements`, `steps`. Times are the least CPU
+time of several runs. SciPy passes many points in one call, so it is timed twice: with f applied to one point at a time,
+as any function allows, and with a form of f that was written to take a batch.
 """
 
 import argparse

@@ -12,7 +12,7 @@ from ..measure.cells import Host
 from ..measure.columns import Columns
 from ..measure.draws import Draws
 from ..measure.scales import Scales
-from ..measure.slopes import NODES, Method, against, quotient, slopes
+from ..measure.slopes import NODES, Method, against, piloted, quotient, slopes
 from ..reports.differentiate import Block, Derivative
 from ..subject.opening import opened
 from ..subject.port import Port
@@ -26,14 +26,13 @@ MOST_ENTRIES = 2**27  # of a Jacobian: its values and errors then take 2 GiB
 def _fill(table: Host, columns: Columns, step: float | None, method: Method, *, timed: bool) -> None:
     """Write values and errors into `table`, whose axes are those two, the outputs and one spare, and the places."""
     places, budget = np.flatnonzero(np.isfinite(columns.x)), columns.subject.budget
+    fitted = method if step is None else Method.CENTRAL  # a given step's quotient gets its error bar from a fit
+    stretch = piloted(columns, places, fitted)
     budget.expected = budget.evaluations + columns.rounds(places) * (len(NODES[method]) + 2 * (step is not None))
     for chunk in columns.chunks(places, timed=timed):
-        if step is None:
-            found = slopes(columns, chunk, method)
-        else:
-            found = against(
-                quotient(columns, chunk, np.full(len(chunk), step), method), slopes(columns, chunk, Method.CENTRAL)
-            )
+        found = slopes(columns, chunk, fitted, stretch)
+        if step is not None:
+            found = against(quotient(columns, chunk, np.full(len(chunk), step), method), found)
         if len(columns.outputs) == 1:
             table[0, :-1, chunk], table[1, :-1, chunk] = found.value, found.error
         else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..measure.cells import Host
 from ..measure.line import Line
-from ..measure.neighbours import gradient_near
+from ..measure.neighbours import gradient_near, least_jump
 from ..measure.scales import Scale
 from ..subject.port import Port
 from ..subject.subject import Outside
@@ -40,11 +40,15 @@ class Doubts:
     def states(self, port: Port, entries: Entries, places: Host) -> Host:
         """A disagreement that is not confirmed counts as noise."""
         inquiry = self.inquiry
-        entries.zero = entries.zero or inquiry.standings[port].zero or self._is_rounding_alone(port, entries, places)
+        entries.zero = entries.zero or self._is_rounding_alone(port, entries, places)
         states = np.where(entries.shown(places, inquiry.outcome.required), State.RIGHT, State.UNDECIDED)
         finite = np.isfinite(entries.analytic[places])
-        if inquiry.kinks is not None and not (entries.zero and entries.typical):  # rounding error alone jumps anywhere
-            states[host(inquiry.kinks[port.span])[places] & finite] = State.KINK
+        if not (entries.zero and entries.typical):  # rounding error alone jumps anywhere
+            self._add_ties(
+                port, entries, places[(entries.scores(places, accepted(inquiry, port)) > 1) | entries.rough[places]]
+            )
+            if inquiry.kinks is not None:
+                states[host(inquiry.kinks[port.span])[places] & finite] = State.KINK
         smooth = np.flatnonzero(states != State.KINK)
         states[smooth[self._wrong(port, entries, places[smooth])]] = State.WRONG
         for row in np.flatnonzero(~finite & np.isfinite(entries.sharp[places])):
@@ -69,7 +73,7 @@ class Doubts:
         return np.ptp(seen, axis=0) if seen else np.zeros(subject.x.shape[0])
 
     def _is_rounding_alone(self, port: Port, entries: Entries, places: Host) -> bool:
-        """Whether the gradient is too small for f to show, and of no steady size, as for a bias that is normalised away."""
+        """Whether the gradient is too small for f to show and has no steady size, as a bias's before a norm."""
         if entries.rough[places].any() or not (entries.size(places) < entries.blur[places]).all():
             return False
         return rms(self._unsteady[port.span]) > entries.typical and self.inquiry.is_repeatable()
@@ -79,16 +83,26 @@ class Doubts:
         _, value, counts = np.unique(host(self.inquiry.subject.x), return_inverse=True, return_counts=True)
         return counts[value] > 1
 
-    def _in_ties(self, port: Port, entries: Entries, places: Host) -> Host:
-        """Inside a tie, an entry moved alone has slopes that a right gradient need not lie between."""
-        tied, gap = self._tied[port.span][places], np.abs(entries.analytic[places] - entries.sharp[places])
-        return tied & (self._unsteady[port.span][places] > gap / 4) if tied.any() else tied
+    def _add_ties(self, port: Port, entries: Entries, places: Host) -> None:
+        """Mark as kinks those of `places` that lie in a tie, and whose gradient jumps as it is broken.
+
+        Inside a tie, an entry moved alone has slopes that a right gradient need not lie between.
+        """
+        inquiry = self.inquiry
+        if not len(places) or not len(places := places[self._tied[port.span][places]]):
+            return
+        gap = np.abs(entries.analytic[places] - entries.sharp[places])
+        least = np.fmax(gap / 4, least_jump(inquiry.precision) * entries.size(places))
+        jumps = np.zeros(inquiry.subject.x.shape[0])
+        jumps[port.span][places] = self._unsteady[port.span][places] > least
+        if jumps.any():
+            marked = inquiry.subject.vector(jumps) > 0
+            inquiry.kinks = marked if inquiry.kinks is None else inquiry.kinks | marked
+            inquiry.skip(port, marked[port.span], kinks.ON_A_KINK)
 
     def _wrong(self, port: Port, entries: Entries, places: Host) -> Host:
         """Nothing fails until one entry of its input has been confirmed by fresh measurements."""
         scores = entries.scores(places, accepted(self.inquiry, port))
-        if (scores > 1).any():
-            scores[self._in_ties(port, entries, places)] = 0.0
         for row in np.argsort(-scores)[:TRIES]:
             if entries.fault is not None or scores[row] <= 1:
                 break

@@ -137,7 +137,7 @@ class ElementCheck:
         if self.request.tolerance is not None:
             failed = np.where(np.isnan(entries.numeric[places]), State.UNDECIDED, State.WRONG)
             return np.where(self._settles(port, places), State.RIGHT, failed)
-        agrees = entries.scores(places, accepted(inquiry, port)) <= 1
+        agrees = (entries.scores(places, accepted(inquiry, port)) <= 1) & ~(entries.rough[places] & entries.zero)
         if (agrees & entries.shown(places, inquiry.outcome.required)).all():
             return np.full(len(places), State.RIGHT)
         return self._doubts.states(port, entries, places)
@@ -166,8 +166,9 @@ class ElementCheck:
         for port, entries in other.entries.items():
             self.entries[port].state[entries.those(State.UNDECIDED, State.KINK)] = State.UNDECIDED
             for place in entries.those(State.WRONG)[:1].tolist():
-                numbers = (float(each[place]) for each in (entries.analytic, entries.numeric, entries.uncertainty))
-                other.inquiry.fail(Fault(moved, port, *numbers, place=place, detail="just beside the kink"))
+                other.inquiry.fail(
+                    Fault(moved, port, *entries.numbers(place), place=place, detail="just beside the kink")
+                )
         self.beside = list(other.entries.values())
         return other.inquiry.outcome
 

@@ -81,6 +81,9 @@ class Entries:
         """The largest error that the shown values leave possible."""
         return np.abs(self.analytic[places] - self.numeric[places]) + self.uncertainty[places]
 
+    def numbers(self, place: int) -> tuple[float, float, float]:
+        return float(self.analytic[place]), float(self.numeric[place]), float(self.uncertainty[place])
+
     def allowed(self, places: Host, rounding: float) -> Host:
         """What a backward pass with this relative rounding error explains."""
         return rounding * (np.abs(self.analytic[places]) + self.typical)

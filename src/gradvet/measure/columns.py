@@ -11,7 +11,7 @@ import numpy as np
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..vectors import host
-from .cells import Cells, Host, find
+from .cells import Host, find
 from .draws import Draws
 from .noise import Noise, change, lengths
 from .precision import precision_of
@@ -22,28 +22,27 @@ CHUNK = 2**15  # numbers that are worked on together: NumPy's overhead is then s
 SPARE_WIDTH = 4  # cells are given up if padding them to the widest takes this many times the outputs
 
 
-def _are_apart(subject: Subject, port: Port, cells: Cells, shift: Host) -> bool:
-    """Whether no cell moves another's outputs by as much as a rounding.
+def _are_apart(subject: Subject, port: Port, inputs: Host, outputs: Host, shift: Host) -> bool:
+    """Whether no cell moves another's outputs by as much as a rounding, given the cell of each input and output.
 
     Any two cells differ in some bit of their numbers, so one of these evaluations moves the one without the other.
     """
-    x, numbers = host(subject.x[port.span]), np.arange(cells.count)
-    for bit in range((cells.count - 1).bit_length()):
-        for chosen in (numbers >> bit & 1, ~numbers >> bit & 1):
-            changes = change(subject, x + shift * cells.inputs.expand(chosen, x), port.span)
-            if changes[cells.outputs_of(chosen, np.zeros(len(changes))) == 0].any():
+    x = host(subject.x[port.span])
+    for bit in range(int(inputs.max()).bit_length()):
+        for side in (0, 1):
+            changes = change(subject, np.where(inputs >> bit & 1 == side, x + shift, x), port.span)
+            if changes[(outputs >> bit & 1 != side) | (outputs < 0)].any():
                 return False
     return True
 
 
-def _outputs_by_cell(cells: Cells, outputs: int) -> Host | None:
+def _by_cell(outputs: Host, count: int) -> Host | None:
     """A row of output numbers for each cell, padded with the number past the last. None if they are too uneven."""
-    cell = cells.outputs_of(np.arange(1, cells.count + 1), np.zeros(outputs)).astype(np.intp) - 1
-    order = np.argsort(cell, kind="stable")[np.count_nonzero(cell < 0) :]
-    widths = np.bincount(cell[order], minlength=cells.count)
-    if cells.count * widths.max() > SPARE_WIDTH * outputs:
+    order = np.argsort(outputs, kind="stable")[np.count_nonzero(outputs < 0) :]
+    widths = np.bincount(outputs[order], minlength=count)
+    if count * widths.max() > SPARE_WIDTH * len(outputs):
         return None
-    table = np.full((cells.count, widths.max()), outputs)
+    table = np.full((count, widths.max()), len(outputs))
     table[np.arange(widths.max()) < widths[:, None]] = order
     return table
 
@@ -91,9 +90,12 @@ class Columns:
         if cells.count == 1 or count * (1 - 1 / cells.count) < (cells.count - 1).bit_length():
             return
         shift = host(self.scales.of(Scale.OWN) * draws.signed(port.size).vector(subject)) * self.precision.step
-        table = _outputs_by_cell(cells, subject.y.shape[0])
-        if table is not None and _are_apart(subject, port, cells, shift * self.precision.ratio):
-            self._lay_out(cells.inputs.expand(np.arange(cells.count), self.x).astype(np.intp), table)
+        numbers = np.arange(cells.count)
+        inputs = cells.inputs.expand(numbers, self.x).astype(np.intp)
+        outputs = cells.outputs_of(numbers + 1, np.zeros(len(self.y))).astype(np.intp) - 1  # −1 where none feeds it
+        table = _by_cell(outputs, cells.count)
+        if table is not None and _are_apart(subject, port, inputs, outputs, shift * self.precision.ratio):
+            self._lay_out(inputs, table)
 
     def rounds(self, places: Host) -> int:
         """The evaluations that moving each of `places` once takes."""

@@ -12,10 +12,12 @@ from .scales import Scale
 from .stencil import ROUNDING
 
 SIGMAS = 4.0  # standard deviations of noise in an error bar
-MARGIN = 4.0  # on the estimated fifth Taylor term, which is exact for a pole and 1.5 times too large for exp
+MARGIN = 5.0  # on the estimated fifth Taylor term, which is exact for a pole and 1.5 times too large for exp
 ROUGH = 2.0  # the most that term is taken to be, over the fourth or third: at a kink the bar then spans both slopes
 ATTEMPTS = 6  # steps that are tried after the first; together they span more than 20 orders of magnitude
 LONGEST = 0.125  # relative to an entry's scale; the farthest point of a central fit lies at about twice this
+ENOUGH = 5e-10  # a relative error bar that no further evaluation is spent on; the error is then near 1e-11
+PILOT_FROM = 48  # evaluations per point of a fit, from which trying steps on two entries first pays
 RETREAT = 256.0  # by which a step that left the domain shrinks
 
 
@@ -65,12 +67,12 @@ def _shortest(columns: Columns, places: Host) -> Host:
     return 3 * np.maximum(np.abs(columns.x[places]) * format.eps, format.least)
 
 
-def balanced(columns: Columns, places: Host, power: int) -> Host:
+def balanced(columns: Columns, places: Host, power: int, stretch: float = 1.0) -> Host:
     """The step at which the measured noise balances a truncation error of that power, if f is tame."""
     eps, cell = columns.precision.format.eps, columns.cell[places]
     swing, sigma = columns.swing[cell], columns.sigma.max(1)[cell]
     share = np.where(swing > sigma, np.maximum(sigma / swing, eps), eps)
-    step = np.minimum(share ** (1 / (power + 1)), LONGEST) * columns.scale[places]
+    step = np.minimum(share ** (1 / (power + 1)) * stretch, LONGEST) * columns.scale[places]
     return np.maximum(step, _shortest(columns, places))
 
 
@@ -136,13 +138,13 @@ def _goal(columns: Columns, places: Host, found: Slopes) -> Host:
     """The error that is good enough: two thirds of the format's digits, of a column or of a typical one."""
     largest = np.fmax.reduce(np.abs(found.value), 1)
     typical = columns.swing[columns.cell[places]] / columns.scale[places]
-    return np.fmax(largest, typical) * 3 * columns.precision.format.eps ** (2 / 3)
+    return np.fmax(largest, typical) * max(3 * columns.precision.format.eps ** (2 / 3), ENOUGH)
 
 
-def _adapted(columns: Columns, places: Host, method: Method) -> Slopes:
+def _adapted(columns: Columns, places: Host, method: Method, stretch: float = 1.0) -> Slopes:
     """Fits at other steps replace the first where they are sharper. Where two disagree, the shorter step is right,
     unless it moves nothing where the longer shows a clear slope: f is then rounded inside."""
-    step = balanced(columns, places, 4)
+    step = balanced(columns, places, 4, stretch)
     best = last = fit(columns, places, step, method)
     rows, trend = np.arange(len(places)), np.zeros(len(places))
     for _ in range(ATTEMPTS):
@@ -163,9 +165,24 @@ def _adapted(columns: Columns, places: Host, method: Method) -> Slopes:
     return best
 
 
-def slopes(columns: Columns, places: Host, method: Method) -> Slopes:
+def piloted(columns: Columns, places: Host, method: Method) -> float:
+    """The factor on the first step that suits two of the entries best: f may vary on another scale than its input."""
+    if columns.rounds(places) < PILOT_FROM:
+        return 1.0
+    pilots, stretch = places[[len(places) // 3, 2 * len(places) // 3]], 1.0
+    best = fit(columns, pilots, balanced(columns, pilots, 4), method)
+    factor = 1 / 4 if (best.bias.max(1) > 3 * best.noise.max(1)).all() else 4.0
+    for _ in range(ATTEMPTS // 2):
+        other = fit(columns, pilots, balanced(columns, pilots, 4, stretch * factor), method)
+        if not (other.error.max(1) < best.error.max(1) / (2 if factor > 1 else 16)).all():
+            break
+        best, stretch = other, stretch * factor
+    return stretch
+
+
+def slopes(columns: Columns, places: Host, method: Method, stretch: float = 1.0) -> Slopes:
     """The best that can be had with `method`. At the edge of the domain, a central one gives way to one side."""
-    best = _adapted(columns, places, method)
+    best = _adapted(columns, places, method, stretch)
     for side in (Method.FORWARD, Method.BACKWARD) if method is Method.CENTRAL else ():
         if len(rows := np.flatnonzero(np.isnan(best.value).any(1))):
             best.take(rows, _adapted(columns, places[rows], side), np.isnan(best.value[rows]))

@@ -35,4 +35,4 @@ def quotients(columns: Columns, places: Host, step: float, method: Method) -> Ho
     for values in (high, low):
         moves = zip(places.tolist(), values.tolist(), strict=True)
         totals.append([here if value == columns.x[at] else sums(subject, columns.at(at, value)) for at, value in moves])
-    return np.subtract(*totals) / (high - low)[:, None]
+    return np.subtract(totals[0], totals[1]) / (high - low)[:, None]

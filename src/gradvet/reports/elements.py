@@ -87,7 +87,8 @@ class ElementReport(Result):
         if self.verdict is Verdict.FAIL:
             return f"{failed:,} of {checked:,} entries failed" if failed else f"{self.findings[0].path} failed"
         if self.verdict is Verdict.PASS:
-            return f"{checked:,} of {checked:,} entries passed, to {relative(self.resolution)}"
+            which = f"{checked:,} of {checked:,} entries" if checked else "the entries on kinks"
+            return f"{which} passed, to {relative(self.resolution) if self.resolution else 'the last digit'}"
         return f"{undecided:,} of {checked:,} entries are undecided" if undecided else "the check could not be finished"
 
     def _failures(self) -> Table:
@@ -114,6 +115,7 @@ class ElementReport(Result):
                 *(f"{e:.1e}" for e in (s.max_abs_error, s.mean_abs_error, s.max_rel_error, s.mean_rel_error)),
             )
             for path, s in sorted(self.stats.items(), key=lambda item: (not item[1].failed, not item[1].undecided))
+            if s.checked
         ]
         return Table(header, rows)
 

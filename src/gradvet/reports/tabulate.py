@@ -64,7 +64,7 @@ def _findings(port: Port, entries: Entries, apart: Fault | None) -> list[Finding
     places = _worst_first(entries, entries.those(State.WRONG))[:MOST_FINDINGS]
     findings = []
     for place, cause in zip(places.tolist(), _causes(entries, places), strict=True):
-        analytic, numeric, bar = (float(v[place]) for v in (entries.analytic, entries.numeric, entries.uncertainty))
+        analytic, numeric, bar = entries.numbers(place)
         hint = f"No gradient reaches this input: {CUT_OFF}" if cause is Cause.MISSING and not entries.typical else ""
         if abs(analytic - entries.sharp[place]) <= entries.blur[place]:
             cause, hint = Cause.UNKNOWN, EXPLAINED
@@ -79,7 +79,9 @@ def _findings(port: Port, entries: Entries, apart: Fault | None) -> list[Finding
 def _finding(fault: Fault) -> Finding:
     """Of a fault that no single entry's quotient shows."""
     index = None if fault.place is None else fault.port.index(fault.place)
-    values = (None, None, None) if fault.cause is Cause.CONTRACT else (fault.analytic, fault.numeric, fault.uncertainty)
+    if fault.cause is Cause.CONTRACT:
+        return Finding(fault.port.path, cause=fault.cause, detail=fault.detail)
+    values = fault.analytic, fault.numeric, fault.uncertainty
     return Finding(fault.port.path, index, *values, cause=fault.cause or Cause.UNKNOWN, detail=fault.detail)
 
 
