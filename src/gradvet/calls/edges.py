@@ -10,7 +10,7 @@ from ..checks.outcome import Obstacle
 from ..checks.slope import Ground, Status
 from ..checks.usable import usable
 from ..hooks import announced
-from ..reports.assemble import REASONS
+from ..reports.advice import REASONS
 from ..reports.edges import Edges, Point
 from ..reports.report import Finding
 from ..subject.opening import opened

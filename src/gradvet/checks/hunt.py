@@ -150,6 +150,14 @@ class Hunt:
             claims = {each[0][0]: each[1] for each in found if len(each[0]) == 1}
             yield Visit(extreme, (*below, mode), values, judged, way, claim, claims)
 
+    def status(self, site: Site, mode: str) -> Status:
+        """Of one entry's derivative at the given point."""
+        with suppress(Outside):
+            spot = Spot(self.instruments, self.x, self._weights([site]))
+            if spot.weights.any():
+                return next(self._judged(spot, mode, [(site,)]))[2].status
+        return Status.UNDECIDABLE
+
     def points(self) -> list[Extreme]:
         coupled = [p for p in self.inputs[:64] if p.size > 1 and (self.fed(Site(p)) & self.fed(Site(p, 1))).any()]
         return extremes(self.inputs, coupled, self.x, self.draws.generator)

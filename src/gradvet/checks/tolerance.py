@@ -1,0 +1,128 @@
+"""Whether two arrays differ by more than their measured rounding explains: in one entry, a row, a column or all."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..formats import Format
+from ..measure.cells import Host
+from ..measure.gaps import Gap, finite, near_step
+from ..measure.precision import Precision
+from ..vectors import norm, rms
+from .inquiry import NOISE_MARGIN, RTOL
+from .twin import OUTLIER
+
+SIGMAS = 8.0  # for one entry: normal noise never reaches it, and it leaves room for noise that is itself estimated
+GROUP = 16  # entries from which a row's noise averages out enough for NOISE_MARGIN
+SWAY = 2.0  # crossing a kink may move a side by somewhat more than it did at the points that were tried
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One array's part of a gap. `scale` is each entry's input scale, and `beside` a size that it may cancel from."""
+
+    span: slice
+    shape: tuple[int, ...]
+    format: Format
+    scale: Host | float = 1.0
+    beside: Host | float = 0.0
+
+
+@dataclass(frozen=True)
+class Measured:
+    """`place` is the entry that stands out most, and `allowed` its tolerance. The rest are L2 sizes."""
+
+    agrees: bool
+    place: int
+    allowed: float
+    ulps: float
+    size: float  # of the difference
+    smooth: float  # of the part of it that no kink explains
+    norm: float  # of the larger side
+    noise: float
+    bound: float  # of the smallest error that would have shown
+
+
+def _typical(sizes: Host, scale: Host | float) -> Host:
+    """The size of the terms that a small entry may have cancelled from. A median, so that one huge entry hides none."""
+
+    def middle(values: Host) -> float:
+        values = values[values > 0]
+        return float(np.quantile(values, 0.5, method="lower")) if len(values) else 0.0
+
+    return np.minimum(middle(sizes * scale) / scale, middle(sizes)) + 0 * sizes
+
+
+def _outstanding(error: Host, floor: Host, noise: Host, shape: tuple[int, ...]) -> Host:
+    """Marks the entries of the rows, the columns or the whole array whose error is too large as a group."""
+    marked = np.zeros(len(error), bool)
+    width = shape[-1] if shape else 1
+    for folded, axis in (((1, -1), 1), ((-1, width), 1), ((-1, width), 0)):
+        error_, floor_, noise_ = (part.reshape(folded) for part in (error, floor, noise))
+        if error_.shape[axis] >= GROUP:
+            unit = np.maximum(error_, floor_).max(axis, keepdims=True)
+            sizes = [np.linalg.norm(part / unit, axis=axis, keepdims=True) for part in (error_, floor_, noise_)]
+            marked |= np.broadcast_to(sizes[0] > sizes[1] + NOISE_MARGIN * sizes[2], error_.shape).reshape(-1)
+    return marked
+
+
+class Tolerance:
+    """The finite entries of one piece of a gap. `rtol` is a relative L2 error that is accepted whatever its pattern."""
+
+    def __init__(self, gap: Gap, piece: Piece, precision: Precision, rtol: float | None) -> None:
+        self.gap, self.piece, self.precision, self.rtol = gap, piece, precision, rtol
+        own, other = gap.own[piece.span], gap.other[piece.span]
+        self.error = np.abs(gap.difference[piece.span])
+        self.sizes = np.where(np.isfinite(own - other), np.maximum(np.abs(own), np.abs(other)), 0.0)
+        self.typical = _typical(self.sizes + piece.beside, piece.scale)
+        self.reach = self.sizes + piece.beside + self.typical
+        self.floor = precision.rounding * (self.reach - self.typical / 2) + piece.format.least
+
+    def _is_accepted(self) -> bool:
+        """By default the error must be small for each entry's own size too: asinh'(1e20) = 0 adds nothing to a norm."""
+        if self.rtol is not None:
+            return norm(self.error) <= self.rtol * norm(self.sizes)
+        weighted = norm(finite(self.error / self.reach)) <= RTOL * norm(finite(self.reach / self.reach))
+        return weighted and norm(self.error) <= RTOL * norm(self.sizes)
+
+    def _measured(self, error: Host, noise: Host, slack: Host | float) -> Measured:
+        floor = self.floor + slack
+        each = OUTLIER * floor + SIGMAS * noise
+        wrong = (error > each) | _outstanding(error, floor, noise, self.piece.shape)
+        size, whole = norm(self.error), norm(self.sizes)
+        agrees = self._is_accepted() or not wrong.any()
+        place = int(np.argmax(finite(error / each) * (1.0 if agrees else wrong)))
+        shown = norm(floor) + NOISE_MARGIN * norm(noise) if len(error) >= GROUP else norm(each)
+        bound = max(shown + SWAY * near_step(self.precision) * whole, (self.rtol or RTOL) * whole) + size
+        format = self.piece.format
+        spacing = np.ldexp(format.eps / 2, np.frexp(np.maximum(self.sizes, self.typical))[1])
+        ulps = float((self.error / np.maximum(spacing, format.least * format.eps)).max())
+        return Measured(agrees, place, float(each[place]), ulps, size, norm(error), whole, norm(noise), bound)
+
+    def plainly(self) -> Measured:
+        """With no further evaluation. The difference itself stands for the noise, in the bound alone."""
+        found = self._measured(self.error, self.error * 0, 0.0)
+        margin = NOISE_MARGIN if len(self.error) >= GROUP else SIGMAS
+        return replace(found, bound=found.bound + margin * found.size)
+
+    def with_noise(self, *, kinks: bool, slack: Host | float = 0.0) -> Measured:
+        """If the sides may round to different sides of `kinks`, an error that does not last is excused by their sway."""
+        rounding, span = self.gap.rounding, self.piece.span
+        noise = rounding.noise[span]
+        pooled = rms(np.minimum(finite(noise / self.reach), 1.0))
+        error = np.maximum(rounding.lasting[span], self.error - SWAY * rounding.sway[span]) if kinks else self.error
+        return self._measured(error, np.maximum(noise, pooled * self.reach), slack)
+
+    def mismatched(self, *, overflows: bool) -> Host:
+        """Marks the entries where the sides are not finite in different ways, other than by overflowing the format."""
+        own, other = self.gap.own[self.piece.span], self.gap.other[self.piece.span]
+        same = (own == other) | (np.isnan(own) & np.isnan(other)) | (np.isfinite(own) & np.isfinite(other))
+        beyond = (np.minimum(abs(own), abs(other)) > self.piece.format.most / 2) & (np.sign(own) == np.sign(other))
+        return ~same & ~beyond & (not overflows)
+
+    @property
+    def overflowed(self) -> bool:
+        own, other = np.abs(self.gap.own[self.piece.span]), np.abs(self.gap.other[self.piece.span])
+        lesser = np.minimum(own, other)
+        return bool(((np.maximum(own, other) == math.inf) & (finite(lesser) > self.piece.format.most / 2)).any())
