@@ -1,11 +1,12 @@
 """Narrows a direction along which the derivative is wrong to one entry, and confirms that entry by itself."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..checks.confirm import FRESH, SIGMAS, clearest
+from ..checks.confirm import FRESH, SIGMAS, clearest, confirm
+from ..checks.outcome import Fault
 from ..measure.cells import Host
 from ..measure.claims import Reading
 from ..measure.line import Line
@@ -16,9 +17,8 @@ from ..vectors import dot, finite_part, host, indicator, total
 from .gauge import Gauge, Probe
 
 GROSS = 100.0  # a score that one reading confirms: noise that five values underrate so much has a chance of 1 in 10⁴
-CLEAR = 12.0  # a score at which one half's residual tells the other's
+CLEAR = 12.0  # one that a second reading confirms, and at which one half's residual tells the other's
 FAR = 64.0  # a step at which an entry moves every output that it feeds, in any format
-READINGS = 4  # the most that one entry gets
 
 
 @dataclass(frozen=True)
@@ -54,21 +54,23 @@ def _fed(gauge: Gauge, direction: Vector) -> Vector | None:
     return indicator(far[0] | far[1], subject.y)
 
 
-def _slope(gauge: Gauge, place: int, readings: list[Reading]) -> Entry:
-    lengths = np.array([float(reading.dx[place]) for reading in readings]) * gauge.claim.unit
-    analytic, numeric, residual, sigma = (
-        np.array([getattr(reading, name) for reading in readings]) / lengths
-        for name in ("analytic", "numeric", "residual", "sigma")
-    )
-    noise = max(math.hypot(*sigma) / len(readings), float(np.ptp(numeric)) / len(readings))
-    allowed = gauge.inquiry.allowance(gauge.claim, gauge.port, readings[0].dx) / abs(lengths[0])
-    wrong = abs(residual.mean()) - allowed > noise * (GROSS if len(readings) == 1 else SIGMAS)
-    hidden = float(abs(numeric - analytic - residual).mean())
-    return Entry(place, float(analytic[0]), float(numeric.mean()), noise + hidden, bool(wrong))
+def _share(gauge: Gauge, place: int) -> float:
+    """One entry's part of an accepted error. The input as a whole is known to have more than that."""
+    own = abs(float(gauge.claim.slopes[gauge.port.span][place])) / (gauge.claim.norm(gauge.port) or 1.0)
+    return min(own + gauge.port.size**-0.5, 1.0)
+
+
+def _entry(gauge: Gauge, place: int, reading: Reading, score: float) -> Entry:
+    """It is wrong if the residual has this score, beyond what is put down to rounding."""
+    length = float(reading.dx[place]) * gauge.claim.unit
+    allowed = gauge.inquiry.allowance(gauge.claim, gauge.port, reading.dx, _share(gauge, place))
+    wrong = abs(reading.residual) > score * reading.sigma + allowed
+    uncertainty = reading.sigma + abs(reading.numeric - reading.analytic - reading.residual)
+    return Entry(place, reading.analytic / length, reading.numeric / length, uncertainty / abs(length), wrong)
 
 
 def measured(gauge: Gauge, place: int, kind: Scale, step: float) -> Entry | None:
-    """Measure one entry by itself, with fresh steps."""
+    """Measure one entry by itself, at fresh steps. A faint residual takes all the tests that a fault does."""
     direction = gauge.direction(_alone(gauge, place), kind)
     line = Line(gauge.claim, gauge.port, direction, _outputs(gauge, direction), gauge.stencil)
     first = line.at(step := step * FRESH[1])
@@ -77,12 +79,13 @@ def measured(gauge: Gauge, place: int, kind: Scale, step: float) -> Entry | None
         line, first = Line(gauge.claim, gauge.port, direction, fed, gauge.stencil), None
     if (first := clearest(gauge.inquiry, line, step, first)) is None:
         return None
-    readings = [first]
-    for factor in FRESH[: READINGS - 1]:
-        if (entry := _slope(gauge, place, readings)).wrong or first.score < SIGMAS / 2:
-            return entry
-        readings += filter(None, [line.at(first.step * factor)])
-    return _slope(gauge, place, readings)
+    if (entry := _entry(gauge, place, first, GROSS)).wrong or first.score < SIGMAS / 2:
+        return entry
+    if first.score > CLEAR and (second := line.at(first.step * FRESH[0])) is not None:
+        again = _entry(gauge, place, second, CLEAR)
+        if again.wrong and abs(again.numeric - entry.numeric) < abs(entry.numeric - entry.analytic) / 2:
+            return again
+    return replace(entry, wrong=isinstance(confirm(gauge.inquiry, line, first, _share(gauge, place)), Fault))
 
 
 def known(gauge: Gauge, probe: Probe) -> Entry | None:

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from ..subject.port import Port
 from ..subject.subject import Subject
 
-NAMED = (
-    0.03  # the most that a measured factor may be uncertain by and still get a name: 1/16 and 1/17 differ by twice it
-)
+NAMED = 0.06  # the most that a factor may be uncertain by and still get a name: 1/16 and 1/17 differ by this much
 
 
 def _sizes(subject: Subject, port: Port) -> Iterator[tuple[int, str]]:
@@ -20,7 +18,7 @@ def _sizes(subject: Subject, port: Port) -> Iterator[tuple[int, str]]:
         yield math.prod(each.shape), "the number of entries" + ("" if each is port else f" of {name}")
 
 
-def _names(subject: Subject, port: Port) -> Iterator[tuple[float, str, str]]:
+def _names(subject: Subject, port: Port, uncertainty: float) -> Iterator[tuple[float, str, str]]:
     yield 2.0, "2", ""
     yield 0.5, "1/2", ""
     sizes = [(size, f", and {size} is {what}") for size, what in _sizes(subject, port) if size > 1]
@@ -30,15 +28,16 @@ def _names(subject: Subject, port: Port) -> Iterator[tuple[float, str, str]]:
     for n, origin in sizes:
         yield n**0.5, f"sqrt({n})", origin
         yield n**-0.5, f"1/sqrt({n})", origin
-        yield n / (n - 1), f"{n}/{n - 1}", origin
-        yield (n - 1) / n, f"{n - 1}/{n}", origin
+        if uncertainty < 0.5 / n**2:  # or else any factor near 1 would pass for it
+            yield n / (n - 1), f"{n}/{n - 1}", origin
+            yield (n - 1) / n, f"{n - 1}/{n}", origin
 
 
 def times(factor: float, uncertainty: float, subject: Subject, port: Port) -> str:
     """Says that the gradient is `factor` times the true one, by name if the factor has one."""
     size, sign = abs(factor), "-" * (factor < 0)
     if uncertainty < NAMED * min(size, abs(size - 1)):
-        for value, name, origin in _names(subject, port):
+        for value, name, origin in _names(subject, port, uncertainty):
             if abs(size - value) <= uncertainty:
                 return f"the gradient is {sign}{name} times the true one{origin}"
     digits = 3 + max(0, -math.floor(math.log10(abs(size - 1) or 1.0)))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import EllipsisType
 
 import numpy as np
 
@@ -43,6 +44,7 @@ class Probe:
     noise: Host  # the variance of `numeric`
     rounding: float  # the relative standard deviation of one entry of the gradient
     rough: bool = False  # a shorter step would have less noise
+    cells: Host | EllipsisType = ...  # those that the values are of
 
     @cached_property
     def count(self) -> int:
@@ -64,9 +66,9 @@ class Probe:
         return measured, self.rounding**2 * (self.size + self.size.sum() / max(self.count, 1))
 
     def within(self, cells: Host) -> "Probe":
-        """The same, had only the chosen cells been moved."""
-        values = {name: getattr(self, name) * cells for name in ("live", "analytic", "numeric", "size")}
-        return replace(self, **values)
+        """The values of the chosen cells alone."""
+        names = ("live", "analytic", "numeric", "size", "noise")
+        return replace(self, cells=cells, **{name: getattr(self, name)[cells] for name in names})
 
     def variance(self, gain: float = 1.0) -> Host:
         """Of `numeric − gain · analytic`, where that is zero but for noise."""
@@ -76,6 +78,10 @@ class Probe:
     def scores(self) -> Host:
         """The squared residuals, in variances."""
         return np.minimum(self.residual**2 / self.variance(), 1e30)
+
+    def excusing(self, share: float) -> Host:
+        """The scores, were the gradient's rounding error as large as this."""
+        return self.residual**2 / self.variance(share / self.rounding) if share > self.rounding else self.scores
 
 
 def is_noise(squares: float, degrees: float) -> bool:
@@ -118,7 +124,7 @@ class Gauge:
 
     @cached_property
     def _unmoved(self) -> Host:
-        """The grain that counts whether outputs move or not: of k that stay put, about √k might have been rounded up."""
+        """The grain that counts even if no output moves: of k that stay put, about √k might have moved."""
         outputs = self.cells.over_outputs(indicator(self.claim.weights != 0, self.claim.weights))
         return self.cells.over_outputs(self.claim.grain) / np.sqrt(np.maximum(outputs, 1))
 
@@ -142,7 +148,8 @@ class Gauge:
         live = moved & np.isfinite(sum(values) + scatter)
         noise = np.where(live, np.maximum(floor, scatter), 0.0)
         noise += middle(noise) / 2 if cells.count > 1 else 0.0  # five values tell one cell's noise poorly
-        rough = (moved & ~(scatter < 4 * floor)).sum() > moved.sum() / 2
+        steep = moved & ~(values[2] < floor)
+        rough = (steep & ~(scatter < 4 * floor)).sum() > steep.sum() / 2
         analytic, numeric, size = (np.where(live, each, 0.0) for each in values)
         return Probe(found.dx, step, live, analytic, numeric, size, noise, self.rounding, bool(rough))
 
@@ -151,6 +158,7 @@ class ExactGauge(Gauge):
     """The true gradient is known, so every entry is a cell, and nothing is evaluated."""
 
     def probe(self, direction: Vector, step: float) -> Probe:
+        assert self.fault.exact is not None
         dx, fold = direction * step, self.cells.inputs
         analytic, numeric = fold.reduce(self.slopes * dx), fold.reduce(self.fault.exact * self.claim.unit * dx)
         live = fold.reduce(dx) != 0

@@ -8,6 +8,7 @@ import numpy as np
 from ..checks.outcome import Fault
 from ..measure.cells import Host
 from ..subject.port import Port
+from ..terms import Vector
 from ..vectors import host, rms
 from .box import Box
 from .probes import Probes
@@ -39,15 +40,16 @@ def _errors(probes: Probes, box: Box | None) -> Host:
     """By entry, relative to the gradient's RMS size. Where a cell has many entries, they share its error."""
     gauge, made = probes.gauge, probes.blind or probes.made
     excess = np.mean([np.maximum(probe.residual**2 - probe.variance(), 0.0) for probe in made], axis=0)
-    size = float(np.mean([(np.maximum(probe.size, probe.numeric**2)).mean() for probe in made])) or 1.0
-    errors = host(gauge.cells.inputs.expand(np.sqrt(excess / size), gauge.scale))
+    size = max(float((probe.numeric**2 if probe is made[0] else probe.size).mean()) for probe in made + probes.made)
+    errors = host(gauge.cells.inputs.expand(np.sqrt(excess / (size or 1.0)), gauge.scale))
     return errors if box is None else errors * box.mask()
 
 
 def _pairs(probes: Probes) -> list[tuple[float, float]]:
     """Slopes per unit length: for a cell of one entry, the gradient itself."""
-    gauge, pairs = probes.gauge, []
-    for probe in probes.blind[:1] if gauge.cells.count == gauge.port.size and probes.blind else probes.made:
+    gauge = probes.gauge
+    pairs: list[tuple[float, float]] = []
+    for probe in probes.made:
         live, fold = np.flatnonzero(probe.live), gauge.cells.inputs
         worst = live[np.argpartition(-probe.scores[live], min(WORST, len(live) - 1))[:WORST]] if len(live) else live
         chosen = np.union1d(live[:: math.ceil(len(live) * len(probes.made) / PAIRS) or 1], worst)
@@ -69,7 +71,11 @@ def _steps(fault: Fault) -> list[tuple[float, float, float]]:
     return sorted((step, abs(gap) / step / unit, sigma / step / unit) for step, gap, sigma in fault.line.seen)
 
 
-def drawn(probes: Probes, box: Box | None, error: Host | None = None) -> Pictures:
-    """`error` is the relative error by entry, where a theory has given it."""
-    errors = _errors(probes, box) if error is None else error
-    return Pictures(tiled(errors, probes.gauge.port), _pairs(probes), _steps(probes.gauge.fault))
+def drawn(probes: Probes, box: Box | None, error: Vector | None) -> Pictures:
+    """`error` is by entry and in the claim's units, where a theory has given it."""
+    gauge, tiles = probes.gauge, []
+    if error is not None:
+        tiles = tiled(host(abs(error)) / (rms(gauge.slopes + error) or 1.0), gauge.port)
+    elif probes.made:
+        tiles = tiled(_errors(probes, box), gauge.port)
+    return Pictures(tiles, _pairs(probes), _steps(gauge.fault))

@@ -9,22 +9,31 @@ from ..checks.confirm import LONG
 from ..measure.cells import Host
 from ..measure.scales import Scale
 from ..terms import Vector
-from ..vectors import indicator, rms
-from .gauge import ExactGauge, Gauge, Probe, is_noise, middle
+from ..vectors import SAMPLE, indicator, rms, sample
+from .gauge import TINY, ExactGauge, Gauge, Probe, is_noise, middle
 
 PLAIN = 30.0  # a residual of this many deviations in a typical cell calls for no better step
 SHARPER = 1.5  # a step is better if it gains this factor in variance
+WORST = 64  # cells that a sample always holds, so that it misses no small region
 MOST_TRIES = 4  # other steps and scales
 
 
-def _sharpness(probe: Probe) -> float:
-    """The squared ratio of a typical cell's change to its noise."""
-    return middle(np.maximum(probe.size, probe.numeric**2 * (probe.size == 0)) / (probe.noise + 1e-300)) * probe.count
+def _ratios(probe: Probe) -> Host:
+    """The squared ratio of change to noise, for a sample of the cells."""
+    size, noise = sample(probe.size), sample(probe.noise)
+    return size / (noise + TINY) * sample(probe.live)
 
 
-def is_quiet(probes: list[Probe], cells: Host | bool = True) -> bool:
-    """Whether the residuals of the chosen cells are noise, together and each by itself."""
-    scores = np.concatenate([probe.scores[probe.telling & cells] for probe in probes])
+def _is_sharper(probe: Probe, other: Probe) -> bool:
+    """By the information in all cells, so that neither the flat ones nor the steepest one decide."""
+    ratios, others = _ratios(probe), _ratios(other)
+    gain = float(np.log1p(ratios).sum() - np.log1p(others).sum())
+    return gain > math.log(SHARPER) * max(int((others > 1).sum()), 1) or (not (others > 1).any() and gain > 0)
+
+
+def is_quiet(probes: list[Probe], cells: Host | bool = True, excused: float = 0.0) -> bool:
+    """Whether the chosen cells' residuals are noise, together and each by itself, beside a relative error `excused`."""
+    scores = np.concatenate([probe.excusing(excused)[probe.telling & cells] for probe in probes])
     return is_noise(float(scores.sum()), len(scores)) and not (scores > 4 * threshold(len(scores))).any()
 
 
@@ -68,7 +77,7 @@ class Probes:
         others = [kind for kind in self.gauge.inquiry.scales[self.gauge.port].choices if kind is not self.kind]
         factors = [1 / precision.ratio] if best.rough else [precision.ratio]
         for _ in range(0 if self.exact else MOST_TRIES):
-            if middle(best.scores) > PLAIN**2 or _sharpness(best) * sharp**2 > max(best.count, 1):
+            if middle(best.scores) > PLAIN**2 or middle(_ratios(best)) * sharp**2 > 1:
                 return
             kind, step = self.kind, self.step
             if factors and precision.shortest <= step * factors[0] <= 2 * LONG:
@@ -77,7 +86,7 @@ class Probes:
                 factors, self.kind = [], others.pop(0 if best.rough else -1)
             else:
                 return
-            if _sharpness(other := self.add(self.lined_up(), blind=False)) > SHARPER * _sharpness(best):
+            if _is_sharper(other := self.add(self.lined_up(), blind=False), best):
                 best = other
             else:
                 self.kind, self.step, factors = kind, step, []
@@ -102,6 +111,14 @@ class Probes:
             yield gauge.subject.vector(half) > 0 if gauge.slopes is not None else None
         yield None if gauge.slopes is None else abs(gauge.slopes) > rms(gauge.slopes)
         yield None
+
+    def sampled(self) -> list[Probe]:
+        """The probes at a few thousand cells: a random sample, and the worst."""
+        if (count := self.gauge.cells.count) <= SAMPLE:
+            return self.made
+        worst = np.argpartition(sum(probe.scores for probe in self.made), -WORST)[-WORST:]
+        chosen = np.union1d(self.gauge.inquiry.draws.generator.integers(count, size=SAMPLE), worst)
+        return [probe.within(chosen) for probe in self.made]
 
     def wrong_cells(self) -> Host:
         """Those whose residuals stand out in some probe, and are not dwarfed by the worst."""

@@ -1,19 +1,33 @@
 """Where in an input the error lies. Cells show it along their own axes, and probes of parts along the others."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Callable
 
 import numpy as np
 
 from ..measure.cells import Host
 from ..terms import Vector
-from ..vectors import host
+from ..vectors import host, indicator
 from .box import Box, Positions, covering, marginal
-from .gauge import Probe
-from .probes import Probes, is_quiet, threshold
+from .gauge import Gauge, Probe
+from .probes import Probes, is_quiet
 
-CONTRAST = 16.0  # the squared ratio of the error in a region to the most that there can be elsewhere
+CONTRAST = 25.0  # the squared ratio of the error in a region to the most that there can be elsewhere
+DWARFED = 0.01  # a relative error this much smaller than the region's is no part of the same fault
+SLAB = 16  # entries that are moved at a time in search of a region's edge, so that no small gradient hides it
+CHANCE = 1000  # values may set the wrong entries apart by chance in one of this many orders, at most
+FEW = 10  # right entries that lie together by chance once in CHANCE times, if half of all are wrong
+HOLES = 0.25  # the most cells that are right within a region, as a share of the wrong ones
 BLIND = 100.0  # a position where the region's error would have had a squared score below this is not known to be right
+
+
+def _right_cells(probes: Probes, wrong: Host) -> Host:
+    """The others in which an error of the same relative size would have shown."""
+    sizes = sum(float(probe.size[wrong].sum()) for probe in probes.made)
+    errors = sum(float((probe.residual[wrong] ** 2).sum()) for probe in probes.made)
+    seen = np.max([probe.size / probe.variance() for probe in probes.made], axis=0)
+    quiet = np.max([probe.scores for probe in probes.made], axis=0) < CONTRAST
+    return ~wrong & quiet & (seen * (errors / sizes if errors < sizes else 1.0) > BLIND)
 
 
 class _Search:
@@ -40,14 +54,9 @@ class _Search:
 
     def by_cells(self) -> None:
         """Narrow the axes that the cells have. A range that stops short only where nothing shows runs to the end."""
-        axes, made = self.gauge.axes, self.probes.made
+        axes = self.gauge.axes
         shape = [self.port.real_shape[axis] for axis in axes]
-        sizes = sum(float(probe.size[self.wrong].sum()) for probe in made)
-        errors = sum(float((probe.residual[self.wrong] ** 2).sum()) for probe in made)
-        seen = np.max([probe.size / probe.variance() for probe in made], axis=0) * (
-            errors / sizes if errors < sizes else 1
-        )
-        wrong, right = self.wrong.reshape(shape), (~self.wrong & (seen > BLIND)).reshape(shape)
+        wrong, right = self.wrong.reshape(shape), _right_cells(self.probes, self.wrong).reshape(shape)
         marked = [marginal(wrong, k) > 0 for k in range(len(axes))]
         for k, axis in enumerate(axes):
             across = right[np.ix_(*(m | (j == k) for j, m in enumerate(marked)))]
@@ -68,11 +77,17 @@ class _Search:
             else:
                 places = self._strided(axis, places, own, ends)
                 before, after = places[places < own], places[places > own][::-1]
-                low = 0 if ends[0] else _first(before, lambda part: self._shows(axis, part))
-                high = 0 if ends[1] else _first(after, lambda part: self._shows(axis, part))
+                low = 0 if ends[0] else self._edge(axis, before)
+                high = 0 if ends[1] else self._edge(axis, after)
                 places = places[low : len(places) - high]
         if len(places):
             self.box = self.box.narrowed(axis, covering(np.isin(np.arange(self.port.real_shape[axis]), places)))
+
+    def _edge(self, axis: int, places: Host) -> int:
+        """How many of `places` lie before the error starts. It is taken to run on from there."""
+        width = -(-SLAB * len(self.box.along[axis]) // self.box.size)
+        slabs = range(len(places))
+        return bisect_left(slabs, True, key=lambda last: self._shows(axis, places[max(last + 1 - width, 0) : last + 1]))
 
     def _strided(self, axis: int, places: Host, own: int, ends: list[bool]) -> Host:
         """The positions that lie a multiple of the error's period from `own`, where that is a power of two."""
@@ -92,11 +107,6 @@ class _Search:
             return False
         self.box = single
         return True
-
-
-def _first(places: Host, shows: Callable[[Host], bool]) -> int:
-    """How many of `places`, from the start, have no error."""
-    return bisect_left(range(len(places)), True, key=lambda last: shows(places[: last + 1]))
 
 
 def _widened(wrong: Host, right: Host) -> Positions:
@@ -133,41 +143,76 @@ def _searched(probes: Probes, place: int | None, support: Host | None) -> _Searc
     return search
 
 
+def by_value(probes: Probes) -> str | None:
+    """Such as "below 0", if the entries' own values set the wrong ones apart from the right ones."""
+    gauge, wrong = probes.gauge, probes.wrong_cells()
+    if gauge.cells.count < gauge.port.size or gauge.port.parts > 1:
+        return None
+    x = gauge.cells.inputs.reduce(gauge.subject.x[gauge.port.span])
+    bad, good = x[wrong], x[_right_cells(probes, wrong)]
+    if not min(len(bad), len(good)) or math.comb(len(bad) + len(good), min(len(bad), len(good), 8)) < CHANCE:
+        return None
+    if bad.min() == bad.max() and bad[0] not in good and len(bad) > 1:
+        return f"{bad[0] + 0.0:.6g}"
+    for values, others, unit in ((bad, good, ""), (abs(bad), abs(good), " in size")):
+        if values.max() < others.min():
+            return f"below {_roundest(values.max(), others.min())}{unit}"
+        if values.min() > others.max():
+            return f"above {_roundest(others.max(), values.min())}{unit}"
+    return None
+
+
+def _roundest(low: float, high: float) -> str:
+    """The number with the fewest digits between two."""
+    if low <= 0 <= high:
+        return "0"
+    texts = (f"{(low + high) / 2:.{digits}g}" for digits in range(1, 18))
+    return f"{float(next(text for text in texts if low <= float(text) <= high)):g}"
+
+
 def of_zeros(probes: Probes, place: int | None, zeros: Vector) -> Box | None:
     """Where the gradient is zero and should not be, if that has a simple description."""
     support = host(zeros) > 0
     box = _searched(probes, place, support).box
-    return box if not box.is_whole and not (box.mask() & ~support).any() else None
+    for axis, size in enumerate(box.port.real_shape):  # a few zeros that are right do not cut a row short
+        if size / 2 < len(box.along[axis]) and support[(wider := box.narrowed(axis, range(size))).mask()].all():
+            box = wider
+    return box if not box.is_whole and support[box.mask()].all() else None
 
 
 def confined(probes: Probes, place: int | None) -> tuple[Box, list[Probe]] | None:
     """A part that holds the error, and probes of it, if an error like that would have shown elsewhere and does not."""
     search = _searched(probes, place, None)
-    if search.box.is_whole:
+    if search.port.size - search.box.size < min(FEW, search.port.size / 4):
         return None
     mask = search.box.mask()
     cells = search.cells_of(mask)
     if (cells & search.cells_of(~mask)).any():
-        inside, outside, there = (
-            [search.probe(mask)],
-            [search.probe(~mask, blind=b) for b in (False, True)],
-            np.ones_like(cells),
-        )
+        inside, outside = [search.probe(mask)], [search.probe(~mask, blind=blind) for blind in (False, True)]
+    elif (cells & _right_cells(probes, search.wrong)).sum() > HOLES * search.wrong.sum():
+        return None
     else:
-        inside, outside, there = [probe.within(cells) for probe in probes.made], probes.made, ~cells
-    error, size = (sum(float(values(p).sum()) for p in inside) for values in (lambda p: p.residual**2, _size))
-    entries = sum(float(((p.dx != 0) * probes.gauge.subject.vector(mask)).sum()) for p in inside)
-    shown = max(_shown(probe, there, error / max(size, error), error / max(entries, 1), probes) for probe in outside)
-    return (search.box, inside) if shown > CONTRAST * threshold(1) / 8 and is_quiet(outside, there) else None
+        inside, outside = [probe.within(cells) for probe in probes.made], [p.within(~cells) for p in probes.made]
+    error = sum(float(probe.residual @ probe.residual) for probe in inside)
+    share = error / (max(sum(float(_size(probe).sum()) for probe in inside), error) or 1.0)
+    each = error / (sum(int((host(probe.dx != 0) & mask).sum()) for probe in inside) or 1)
+    expected, found = np.sum([_shown(probes.gauge, probe, share, each) for probe in outside], axis=0)
+    excused = min(DWARFED * share**0.5, probes.gauge.inquiry.standard.excusable)
+    clean = expected > CONTRAST * max(found, 2.0) and is_quiet(outside, excused=excused)
+    return (search.box, inside) if clean else None
 
 
 def _size(probe: Probe) -> Host:
+    """The squared change that is claimed, which is more than `size` along a direction that lines up."""
     return np.maximum(probe.size, probe.analytic**2)
 
 
-def _shown(probe: Probe, cells: Host, share: float, each: float, probes: Probes) -> float:
-    """The mean squared score of the chosen cells, had they an error of this squared share, or this much per entry."""
-    live = probe.live & cells & (probe.size > 0)
-    entries = probes.gauge.cells.inputs.reduce(probes.gauge.subject.vector(probe.dx != 0))
-    scores = np.minimum(_size(probe) * share, entries * each)[live] / probe.variance()[live]
-    return float(np.quantile(scores, 0.75)) if len(scores) else 0.0
+def _shown(gauge: Gauge, probe: Probe, share: float, each: float) -> tuple[float, float]:
+    """The squared scores that a probe's cells would have, and those they do, summed where the first are plain.
+
+    The squared error that they would have is `share` of their gradient's or `each` per entry, whichever is less.
+    """
+    entries = gauge.cells.inputs.reduce(indicator(probe.dx != 0, probe.dx))[probe.cells]
+    expected = np.minimum(_size(probe) * share, entries * each) / probe.variance()
+    plain = probe.live & (expected > CONTRAST / 2)
+    return float(expected[plain].sum()), float(probe.scores[plain].sum())

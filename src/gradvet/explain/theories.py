@@ -9,6 +9,8 @@ import numpy as np
 
 from ..measure.cells import Host
 from ..measure.claims import finite_claim
+from ..subject.port import Port
+from ..subject.subject import Subject
 from ..terms import Cause, Vector
 from ..vectors import dot, peak, power_of_two
 from .entry import Entry
@@ -113,7 +115,7 @@ def scaled(gauge: Gauge, probes: Sequence[Probe]) -> Theory | None:
 
 
 def _along(gauge: Gauge, vector: Vector) -> Predict:
-    return lambda probe: gauge.cells.inputs.reduce(vector * probe.dx)
+    return lambda probe: gauge.cells.inputs.reduce(vector * probe.dx)[probe.cells]
 
 
 def _truly(gauge: Gauge, cause: Cause, detail: str, true: Vector) -> Theory:
@@ -121,17 +123,21 @@ def _truly(gauge: Gauge, cause: Cause, detail: str, true: Vector) -> Theory:
     return Theory(cause, detail, _along(gauge, error), error)
 
 
+def _conjugating(subject: Subject, ports: Sequence[Port]) -> Vector:
+    return subject.vector(np.concatenate([np.tile([1.0, -1.0][: p.parts], p.size // p.parts) for p in ports]))
+
+
 def _conjugates(gauge: Gauge, slopes: Vector) -> Iterator[Theory]:
     """A conjugate may be lost on the result, on the cotangent, or on the derivative between them."""
     subject, port, claim = gauge.subject, gauge.port, gauge.claim
-    own = subject.vector(np.resize([1.0, -1.0][: port.parts], port.size))
-    if port.parts == 2:
+    own = _conjugating(subject, [port]) if port.parts == 2 else None
+    if own is not None:
         yield _truly(gauge, Cause.CONJUGATE, "the gradient is the conjugate of the true one", slopes * own)
     if any(out.parts == 2 for out in subject.outputs):
-        signs = subject.vector(np.concatenate([np.resize([1.0, -1.0][: p.parts], p.size) for p in subject.outputs]))
-        other = finite_claim(subject, claim.cotangent * signs).gradient[port.span] * claim.unit
+        conjugated = finite_claim(subject, claim.cotangent * _conjugating(subject, subject.outputs))
+        other = conjugated.gradient[port.span] * claim.unit
         yield _truly(gauge, Cause.CONJUGATE, "the cotangent is conjugated once too often, or too seldom", other)
-        if port.parts == 2:
+        if own is not None:
             yield _truly(gauge, Cause.CONJUGATE, "the derivative is used where its conjugate is needed", other * own)
 
 
@@ -183,8 +189,13 @@ def _untransposed(gauge: Gauge) -> Iterator[Theory]:
 
     def predict(probe: Probe) -> Host:
         if id(probe) not in changes:
+            chosen = np.zeros(gauge.cells.count)
+            chosen[probe.cells] = probe.live
             size = power_of_two(peak(probe.dx))
-            change = finite_claim(subject, probe.dx / size).gradient[port.span] * size
+            change = (
+                finite_claim(subject, probe.dx / size * gauge.cells.inputs.expand(chosen, probe.dx)).gradient[port.span]
+                * size
+            )
             changes[id(probe)] = np.array([dot(change, claim.weights) - probe.analytic.sum()])
         return changes[id(probe)]
 
@@ -206,8 +217,8 @@ def believed(probes: Probes) -> Theory | None:
     """The theory that the probes bear out. More are made only while one stands that has not yet been shown."""
     standing: list[Fit] = []
     for _ in probes.more():
-        made, standing = probes.made, []
-        blind = [i for i, probe in enumerate(made) if any(probe is each for each in probes.blind)]
+        made, standing = probes.sampled(), []
+        blind = [i for i, probe in enumerate(probes.made) if any(probe is each for each in probes.blind)]
         for theory in _theories(probes.gauge, made):
             if fit(theory, made[-1:]).stands and (found := fit(theory, made)).stands:
                 if found.is_shown(0.0 if probes.exact else SURE, blind):
