@@ -1,7 +1,14 @@
-"""Fixtures that every test file can use."""
+"""Settings and fixtures for every test file."""
+
+import os
 
 import pytest
+import torch
 from hypothesis import settings
+
+# Triton reads this when it is imported, which PyTorch may do in any test.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 settings.register_profile("gradvet", derandomize=True, deadline=None, database=None)
 settings.load_profile("gradvet")
