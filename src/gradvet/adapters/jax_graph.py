@@ -40,11 +40,11 @@ def _is_library(jaxpr: Any) -> bool:
     return (jaxpr.debug_info.func_filename or "").startswith(FRAMEWORK)
 
 
-def _holds_rule(jaxpr: Any) -> bool:
+def _holds_rule(equations: Sequence[Any]) -> bool:
     """Whether a rule that is not JAX's own lies anywhere within."""
     return any(
-        (equation.primitive.name in RULES and not _is_library(inner)) or _holds_rule(inner)
-        for equation in jaxpr.eqns
+        (equation.primitive.name in RULES and not _is_library(inner)) or _holds_rule(inner.eqns)
+        for equation in equations
         for inner in jaxprs_in_params(equation.params)
     )
 
@@ -61,13 +61,14 @@ def _site(equations: Sequence[Any]) -> str | None:
 
 def _label(equation: Any, outer: Sequence[Any]) -> Label:
     name, inner = equation.primitive.name, list(jaxprs_in_params(equation.params))
+    custom = name == "stop_gradient" or _holds_rule([equation])
     if name in RULES:
         name = f"{inner[0].debug_info.func_name} ({RULES[name]})"
     elif name == "jit":
         name = equation.params["name"]
     elif inner and not name.startswith(("scatter", "reduce")):
         name = f"an operator inside {name}"
-    return Label(name, _site([equation, *outer]))
+    return Label(name, _site([equation, *outer]), custom)
 
 
 def _bind(equation: Any, *arrays: Native) -> Sequence[Native]:
@@ -112,7 +113,7 @@ class JaxRecorder(Jax, Recorder):
         if any(value.place is not None for value in inputs):
             if name in CALLS:
                 body = next(iter(jaxprs_in_params(params)))
-                if name != "jit" or not _is_library(body) or _holds_rule(body):
+                if name != "jit" or not _is_library(body) or _holds_rule(body.eqns):
                     return self._run(params[CALLS[name]], inputs, within)
             if name == "cond":
                 return self._run(params["branches"][int(inputs[0].array)], inputs[1:], within)

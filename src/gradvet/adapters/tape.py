@@ -15,7 +15,7 @@ LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "pur
 
 
 class Label(NamedTuple):
-    """`site` is the user's line, if one of theirs made the call. A `custom` operator's derivative is not built in."""
+    """`site` is the user's line, if one of theirs made the call. A `custom` derivative is of the user's making."""
 
     name: str
     site: str | None = None

@@ -1,6 +1,7 @@
 """TensorFlow: tensors, variables, Keras layers, and both modes of autodiff."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -76,7 +77,7 @@ class TensorFlow(Adapter):
         return None
 
     def parameters(self, value: object) -> dict[str, Native]:
-        module = getattr(value, "__self__", value)
+        module: Any = getattr(value, "__self__", value)
         if not isinstance(module, (tf.Module, *keras_types("Layer"))):
             return {}
         layers = module._flatten_layers() if isinstance(module, keras_types("Layer")) else []

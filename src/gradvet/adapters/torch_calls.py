@@ -106,9 +106,9 @@ class Calls(TorchFunctionMode):
         return call
 
     def _end(self, call: Call, results: Any, escapes: bool = False) -> None:
-        above = frozenset().union(*call.loose.values())
+        above, cut = frozenset().union(*call.loose.values()), call.label and call.label._replace(custom=True)
         if escapes:
-            self._escapes |= above | {Cut(call.label, value) for value in call.sources if call.label}
+            self._escapes |= above | {Cut(cut, value) for value in call.sources if cut}
             return
         for tensor in _floats(results):
             if is_tracked(tensor):
@@ -117,13 +117,13 @@ class Calls(TorchFunctionMode):
                         self.makers[made.grad_fn] = call
                         self.value(made)
             elif isinstance(tensor, torch.Tensor):
-                own = {Cut(call.label, self._note(tensor))} if call.sources and call.label else set()
+                own = {Cut(cut, self._note(tensor))} if call.sources and cut else set()
                 self._cuts[id(tensor)] = above | own
                 self._alive.append(tensor)
 
     def _taped_hook(self, call: Call, hook: Callable[[Native], Native]) -> Callable[[Native], Native]:
         """A tensor's hook is the backward pass of an operator that changes nothing."""
-        self._tape.operators.append(operator := Operator(call.label, call.number))
+        self._tape.operators.append(operator := Operator(call.label and call.label._replace(custom=True), call.number))
 
         def taped(cotangent: Native) -> Native:
             operator.outputs = [Flow(call.sources[0], self._vector(cotangent))]

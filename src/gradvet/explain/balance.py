@@ -24,6 +24,7 @@ from ..vectors import beside, dot, embedded, finite_part, namespace, norm, peak,
 Host = np.ndarray[Any, Any]
 RUNGS = (0, -1, 1, -2, -3)  # the steps tried, as powers of the precision's ratio
 SYSTEMATIC = 2.0  # a right operator's gradient may be off by this many spacings throughout
+SHORT = 2.0**-7  # a built-in is blamed only at steps below this: longer ones cross its kinks by the hundred
 TINY = 1e-300  # stands for no noise at all
 DUST = 0.25  # suspects that make less than this share of the whole residual do not explain it
 
@@ -103,7 +104,7 @@ class Balances(Taped):
             return operator.label
         cuts = {cut.label for cuts in loose for cut in cuts if self._moves(cut.value)}
         if operator.label is not None and operator.label.custom:
-            return Label(f"{operator.label}, or an argument of it that carries no gradient")
+            return Label(f"{operator.label}, or an argument of it that carries no gradient", custom=True)
         return cuts.pop() if len(cuts) == 1 else None
 
 
@@ -111,6 +112,7 @@ class Balances(Taped):
 class Sheet:
     """Each operator's residual per unit step, and the parts of its error."""
 
+    step: float
     residual: Host
     floor: Host
     bends: Host  # the third and fourth differences, in standard deviations
@@ -143,7 +145,7 @@ def _sheet(balances: Balances, span: slice, direction: Vector, stencil: Stencil,
         return None
     bends = gaps[1:] * np.sqrt([[stencil.third + stencil.both], [stencil.fourth]])
     floor = balances.floor * math.sqrt(stencil.gain) / step
-    return Sheet(gaps[0], floor, bends, SYSTEMATIC * balances.eps * abs(np.split(found.dy, 2)[0]) / step)
+    return Sheet(step, gaps[0], floor, bends, SYSTEMATIC * balances.eps * abs(np.split(found.dy, 2)[0]) / step)
 
 
 def _convicted(members: list[int], sheets: list[Sheet]) -> bool:
@@ -170,7 +172,8 @@ def _culprit(balances: Balances, sheets: list[Sheet]) -> Label | int | None:
     suspects = {}
     for label, members in groups.items():
         alone = [[i] for i in members if any(sheet.striking[i] for sheet in sheets)]
-        if any(_convicted(part, sheets) for part in alone + [members] * (len(members) > 1)):
+        counted = [sheet for sheet in sheets if sheet.step < SHORT or (isinstance(label, Label) and label.custom)]
+        if counted and any(_convicted(part, counted) for part in alone + [members] * (len(members) > 1)):
             suspects[label] = whole.gap(members)
     gap, explained = whole.gap(everything), sum(suspects.values())
     if abs(explained) <= DUST * abs(gap) or abs(gap - explained) > (1 - DUST) * abs(gap) + 3 * whole.sigma(everything):
@@ -179,13 +182,13 @@ def _culprit(balances: Balances, sheets: list[Sheet]) -> Label | int | None:
 
 
 def unbalanced(balances: Balances, span: slice, direction: Vector, stencil: Stencil, step: float) -> Label | None:
-    """The operator that is wrong along `direction`, which covers `span`."""
-    sheets: dict[int, Sheet] = {}
-    for rung in RUNGS:
-        if (sheet := _sheet(balances, span, direction, stencil, step * precision_of(balances).ratio ** rung)) is None:
+    """The operator that is wrong along `direction`, which covers `span`. `step` is one at which the fault shows."""
+    precision, sheets = precision_of(balances), []
+    steps = [min(step, precision.step) * precision.ratio**rung for rung in RUNGS]
+    for length in steps + [long for long in (step / precision.ratio, step) if long > 1.5 * max(steps)]:
+        if (sheet := _sheet(balances, span, direction, stencil, length)) is None:
             continue
-        sheets[rung] = sheet
-        found = _culprit(balances, [sheets[k] for k in sorted(sheets, reverse=True)]) if len(sheets) > 1 else None
-        if found is not None:
+        sheets.append(sheet)
+        if len(sheets) > 1 and (found := _culprit(balances, sorted(sheets, key=lambda s: -s.step))) is not None:
             return found if isinstance(found, Label) else None
     return None

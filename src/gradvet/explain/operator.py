@@ -11,9 +11,9 @@ from ..adapters.tape import Flow, Label, Operator, Recorder, Tape
 from ..checks.inquiry import Inquiry
 from ..checks.outcome import Fault
 from ..formats import FLOAT64
-from ..measure.precision import precision_of
+from ..measure.precision import PRECISIONS, precision_of
 from ..measure.stencil import CENTRAL
-from ..subject.subject import Subject
+from ..subject.subject import Outside, Subject
 from ..terms import Cause, Vector
 from ..vectors import finite_part, joined, norm, peak
 from .balance import Balances, Taped, unbalanced
@@ -84,8 +84,8 @@ def _direction(inquiry: Inquiry, fault: Fault) -> Vector | None:
 
 
 def _wrong_numbers(inquiry: Inquiry, fault: Fault, cotangent: Vector) -> Label | None:
-    """Where the subject's own precision does not show the operator, the same function in float64 may."""
-    subject, line = fault.subject, fault.line
+    """The same function in float64 shows what float32 is too coarse for, and is a surer guide than half precision."""
+    subject, line, precision = fault.subject, fault.line, precision_of(fault.subject)
     direction = _direction(inquiry, fault) if line is None else line.direction
     if direction is None:
         return None
@@ -94,11 +94,18 @@ def _wrong_numbers(inquiry: Inquiry, fault: Fault, cotangent: Vector) -> Label |
         balances = Balances(subject, _recorder(subject), subject.vector(cotangent), inquiry.outcome.mode == "forward")
         return unbalanced(balances, fault.port.span, direction, CENTRAL if line is None else line.stencil, step)
 
-    found = search(subject, precision_of(subject).step if line is None else fault.step)
-    if found is None and precision_of(subject).format is not FLOAT64:
-        wide = subject.widened()
-        return search(wide, precision_of(wide).step)
-    return found
+    def own() -> Label | None:
+        return search(subject, precision.step if line is None else fault.step)
+
+    def wide() -> Label | None:
+        try:
+            return search(subject.widened(), PRECISIONS[FLOAT64].step)
+        except Outside:
+            return None
+
+    if precision.format is FLOAT64:
+        return own()
+    return wide() or own() if precision.half else own() or wide()
 
 
 def _blamed(inquiry: Inquiry, fault: Fault) -> Label | None:
