@@ -19,6 +19,15 @@ from distributed import Client, LocalCluster
 import gradvet
 
 SLOPE = 2
+REGISTERED = """
+import torch
+
+@torch.library.custom_op("gradvet_tests::double", mutates_args=())
+def double(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x
+
+double.register_autograd(lambda ctx, g: 3 * g)
+"""
 
 
 def total(x):
@@ -93,8 +102,7 @@ def test_a_worker_sees_a_patched_global_and_then_its_undoing(monkeypatch):
 
 def test_a_second_sweep_finds_the_worker_still_running():
     def make_args(n):
-        raise_pid = n == 2
-        return vector(n) if not raise_pid else {}[os.getpid()]
+        return vector(n) if n == 1 else {}[os.getpid()]
 
     first, second = (gradvet.sweep(total, make_args, n=[1, 2], grad=slope, workers=1).cases[0] for _ in range(2))
     assert first.detail == second.detail != f"KeyError: {os.getpid()}"
@@ -120,7 +128,20 @@ def test_what_no_worker_can_run_runs_here_and_says_so():
         assert result and "in this process" in result.notes[0]
 
 
-def test_a_worker_takes_over_double_precision():
+def test_a_custom_operator_is_imported_by_name(tmp_path, monkeypatch):
+    (tmp_path / "registered_ops.py").write_text(REGISTERED)
+    monkeypatch.syspath_prepend(tmp_path)
+    ops = importlib.import_module("registered_ops")
+    result = gradvet.sweep(ops.double, lambda n: ops.torch.rand(n), n=[2])
+    assert (result.verdict, result.notes) == ("fail", [])
+
+
+def test_a_worker_takes_over_a_custom_vjp_and_double_precision():
+    @jax.custom_vjp
+    def sine(x):
+        return jnp.sin(x)
+
+    sine.defvjp(lambda x: (sine(x), x), lambda x, g: (g * jnp.cos(x),))
     with jax.enable_x64(True):
-        result = gradvet.sweep(jnp.sin, lambda n: jnp.ones(n), n=[2])
+        result = gradvet.sweep(jax.jit(sine), lambda n: jnp.ones(n), n=[2])
     assert result.resolution < 1e-6 and not result.notes

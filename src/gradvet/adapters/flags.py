@@ -1,4 +1,4 @@
-"""The frameworks' process-wide switches that change what a function computes, so that a worker can take them over."""
+"""What a worker process must take over from the frameworks: switches that change results, seeds, and odd objects."""
 
 import random
 import sys
@@ -68,6 +68,20 @@ def seed(number: int) -> None:
     np.random.seed(number % 2**32)
     if (torch := sys.modules.get("torch")) is not None:
         torch.manual_seed(number % 2**64)
+
+
+def reduced(value: Any) -> tuple[Any, ...] | None:
+    """How to pickle what a framework cannot: JAX makes no `custom_vjp` without its function, as unpickling would."""
+    jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
+    if jax is not None and type(value) is jax.custom_vjp:
+        return _blank, (jax.custom_vjp,), vars(value)
+    if torch is not None and value is torch.ops:
+        return getattr, (torch, "ops")
+    return None
+
+
+def _blank(kind: type) -> object:
+    return object.__new__(kind)
 
 
 def usable() -> bool:

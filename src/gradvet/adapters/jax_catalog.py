@@ -26,11 +26,9 @@ SHAPES = ((3, 4), (3, 3), (4,), (2, 3, 4), (2, 2, 2, 2))  # the first that a fun
 RANGES = ((0.2, 0.8), (1.2, 3.0), (-2.0, 2.0))  # each gives a sample, if the function is finite all over it
 
 # Parameters, by name. A function that requires any other is left out, so nothing that reads or writes files is called.
-ARRAYS = frozenset(
-    "x x1 x2 y z a b c d e f g h m p q s u v A B C E arr ary array val values in1 in2 data query key value lmbda mu df "
-    "alpha beta kappa scale loc seq_of_zeros a1 a2".split()
-)
-LISTS = frozenset(("tup", "arrays"))
+ARRAYS = {*"abcdefghmpqsuvxyzABCE", "x1", "x2", "a1", "a2", "in1", "in2", "arr", "ary", "array", "val", "values"}
+ARRAYS |= {"data", "query", "key", "value", "lmbda", "mu", "df", "alpha", "beta", "kappa", "seq_of_zeros"}
+LISTS = {"tup", "arrays"}
 FIXED = {
     "n": 2,
     "k": 1,

@@ -21,11 +21,12 @@ from ..calls.options import Options
 from ..formats import widest
 from ..reports.audit import Audit, Entry, Setting
 from ..reports.edges import Edges
+from ..reports.report import Report
 from ..reports.status import Status, verdict_of
 from .isolation import Lost, described
 from .journal import Journal
 from .parallel import Placement, Runner
-from .trial import confirmed, summary
+from .trial import confirmed, is_idle, summary
 
 TIMEOUT = 600.0  # seconds for all the samples of one operator in one setting, its compilation included
 
@@ -70,10 +71,11 @@ class Auditor:
 
     def _judged(self, operator: str, setting: Setting, sample: Sample) -> Entry:
         options = Options(modes=setting.mode, order=setting.order, domain=sample.domain, seed=self.seed, progress=False)
+        run: Any = partial(checked if setting.test == "check" else hunted, sample.f, sample.args)
         try:
-            result = confirmed(partial(checked if setting.test == "check" else hunted, sample.f, sample.args), options)
+            result: Report | Edges = confirmed(run, options)
         except Exception as error:
-            return replace(_without_verdict(operator, setting, error), sample=sample.label)
+            return _without_verdict(operator, setting, error, sample)
         entry = Entry(operator, setting, Status(result.verdict), summary(result), sample.label)
         if isinstance(result, Edges):
             entry = replace(entry, points=[point for point in result.points if point.status == "wrong"])
@@ -82,8 +84,9 @@ class Auditor:
         return replace(entry, evaluations=result.evaluations)
 
 
-def _without_verdict(operator: str, setting: Setting, error: Exception) -> Entry:
-    return Entry(operator, setting, Status.SKIPPED if is_lacking(error) else Status.RAISED, described(error))
+def _without_verdict(operator: str, setting: Setting, error: Exception, sample: Sample | None = None) -> Entry:
+    status = Status.SKIPPED if is_lacking(error) or (sample and is_idle(error, sample.args)) else Status.RAISED
+    return Entry(operator, setting, status, described(error), sample.label if sample else "")
 
 
 def _chosen(names: list[str], patterns: Sequence[str], framework: str) -> list[str]:

@@ -110,7 +110,7 @@ class Maker:
 
     def parsed(self, axes: Mapping[str, Any]) -> list[Any]:
         found = [argument(item, axes) if isinstance(item, str) else item for item in self.given]
-        require_memory(item for item in found if isinstance(item, Random))
+        require_memory((item for item in found if isinstance(item, Random)), self.device)
         return found
 
     def is_wide(self, axes: Mapping[str, Any]) -> bool:

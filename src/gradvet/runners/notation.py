@@ -19,7 +19,8 @@ DTYPES = ["float16", "bfloat16", "float32", "float64", "complex64", "complex128"
 ARRAY = re.compile(r"(?P<dtype>[A-Za-z_][\w.]*)\s*(?:[\[(](?P<shape>[^\[\]()]*)[\])])?\s*(?::(?P<range>.*))?", re.S)
 FORM = "write it like 'f32[4,5]' or 'i64[4]:0..5'"
 MOST_DIMENSIONS = 64  # NumPy's limit
-BYTES_AN_ENTRY = 64  # a check holds about eight float64 copies of its inputs
+ON_HOST = 128  # bytes for each entry: a check holds its input, output, probes and their differences in float64
+PASSING = 16  # bytes for each entry of an array that is only drawn here, and checked on an accelerator
 GIB = 2**30
 
 
@@ -44,10 +45,10 @@ def dtype_of(text: str) -> str | None:
 
 
 def literal(text: str) -> Any:
-    """A Python literal, or else the text itself."""
+    """A Python literal, or else the text itself. `none` is a word, as in reduction=none."""
     text = text.strip()
     try:
-        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return float(text) if text.lower().lstrip("+-") in ("inf", "nan") else text
 
@@ -70,7 +71,7 @@ def axis(text: str) -> Any:
     bounds = (*interval(span, {}), literal(step or "1"))
     if not all(type(number) is int for number in bounds) or bounds[2] < 1:
         raise ValueError(f"{text!r}: the range of an axis has whole numbers and a positive step; list other values")
-    return range(*bounds)  # type: ignore[arg-type]
+    return range(*map(int, bounds))
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def _shape(text: str, axes: Mapping[str, Any]) -> tuple[int, ...]:
 
 
 def argument(text: str, axes: Mapping[str, Any]) -> Any:
-    """A `Random` array, the value of an axis, or a literal. In a sweep, an axis may stand for a dtype, size or bound."""
+    """A `Random` array, the value of an axis, or a literal. An axis may stand for a dtype, size or bound."""
     text = text.strip()
     match = ARRAY.fullmatch(text)
     if text in axes or match is None or (match["shape"] is None and match["range"] is None and not dtype_of(text)):
@@ -144,14 +145,14 @@ def argument(text: str, axes: Mapping[str, Any]) -> Any:
         raise ValueError(f"{text!r}: {error}") from None
 
 
-def require_memory(arrays: Iterable[Random]) -> None:
+def require_memory(arrays: Iterable[Random], device: str | None) -> None:
     """Refuses at once what would otherwise end with the system killing the process."""
     shapes = [(array.shape, math.prod(array.shape) * (1 + is_complex(array.dtype))) for array in arrays]
-    need = BYTES_AN_ENTRY * sum(entries for _, entries in shapes)
+    need = (ON_HOST if device in (None, "cpu") else PASSING) * sum(entries for _, entries in shapes)
     have = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
     if need > have:
         largest = max(shapes, key=lambda pair: pair[1])[0]
         raise ValueError(
-            f"the shape {list(largest)} is too large for memory: checking these arrays takes about {need // GIB:,} GiB, "
+            f"the shape {list(largest)} is too large for memory: the check would take about {need // GIB:,} GiB, "
             f"and this machine has {have / GIB:.0f}"
         )

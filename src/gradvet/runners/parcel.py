@@ -1,12 +1,14 @@
 """Packs a task, with the user's functions in it, so that another process computes what this one would."""
 
+import io
 import os
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from types import ModuleType
+from importlib import import_module
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from .. import adapters
@@ -52,14 +54,36 @@ def _stamp(files: list[str]) -> int:
     return hash((os.getcwd(), *map(str, sys.path), *variables, *edits))
 
 
-def _pickled(task: Any, by_value: list[ModuleType]) -> bytes:
+def _global(module: str, name: str) -> Any:
+    return getattr(import_module(module), name)
+
+
+def _importable(modules: Iterable[ModuleType]) -> dict[int, tuple[str, str]]:
+    """Where to import each callable object at the top level of `modules`. Pickle finds functions and classes itself."""
+    return {
+        id(value): (module.__name__, name)
+        for module in modules
+        for name, value in list(vars(module).items())
+        if callable(value) and not isinstance(value, type | FunctionType | BuiltinFunctionType)
+    }
+
+
+def _pickled(task: Any, by_value: Iterable[ModuleType], by_name: Mapping[int, tuple[str, str]]) -> bytes:
     cloudpickle = needed("cloudpickle", "Running cases in other processes")
-    with ExitStack() as undo:
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc, name-defined]
+        def reducer_override(self, value: Any) -> Any:
+            if id(value) in by_name:
+                return _global, by_name[id(value)]
+            return flags.reduced(value) or super().reducer_override(value)
+
+    with ExitStack() as undo, io.BytesIO() as file:
         for module in by_value:
             if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
-        return cloudpickle.dumps(task)
+        Pickler(file).dump(task)
+        return file.getvalue()
 
 
 def parcels(task: Any) -> Iterator[Parcel | Exception]:
@@ -70,8 +94,8 @@ def parcels(task: Any) -> Iterator[Parcel | Exception]:
     """
     own = _own_modules()
     stamp = _stamp(list(own.values()))
-    for by_value in (list(own), []):
+    for by_value, by_name in ((own, {}), ({}, _importable(own))):
         try:
-            yield Parcel(uuid.uuid4().hex, _pickled(task, by_value), flags.current(), stamp)
+            yield Parcel(uuid.uuid4().hex, _pickled(task, by_value, by_name), flags.current(), stamp)
         except Exception as error:  # pickling runs the objects' own code, which may raise anything
             yield error

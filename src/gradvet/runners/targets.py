@@ -1,5 +1,6 @@
 """Finds the function that a command names, and the framework that it belongs to."""
 
+import dis
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -87,22 +88,27 @@ def _origins(values: Iterable[Any]) -> Iterator[str]:
             yield from (str(getattr(item, "__module__", "")) for item in (value, *bases))
 
 
+def _used(f: Callable[..., Any]) -> Iterator[str]:
+    """The modules that `f` comes from, and those that its code refers to or imports."""
+    yield from _origins([f, getattr(f, "__self__", None)])
+    if inspect.isfunction(inner := inspect.unwrap(f)):
+        for step in dis.get_instructions(inner):
+            if step.opname == "IMPORT_NAME":
+                yield step.argval
+            elif step.opname == "LOAD_GLOBAL":
+                yield from _origins([inner.__globals__.get(step.argval)])
+
+
 def framework_of(f: Callable[..., Any], module: ModuleType, asked: str | None) -> str:
     """The name of its adapter. What f itself uses counts first, then its module's imports, then all imports."""
-    known = {name.partition(".")[0]: name for name in adapters.BUILT_IN}
     if asked is not None:
-        name = asked.strip().lower()
-        return known.get(NICKNAMES.get(name, name), name)
-    used = getattr(getattr(f, "__code__", None), "co_names", ())
-    scope = getattr(f, "__globals__", {})
-    own = [f, getattr(f, "__self__", None), *(scope[name] for name in used if name in scope)]
+        return NICKNAMES.get(asked.strip().lower(), asked.strip().lower())
     imported = [adapter.name for adapter in adapters.loaded()]
-    known |= {name: name for name in imported if name not in known}
-    inside = [name for name in used if name not in scope]  # an import in the function's body
-    for origins in ([*_origins(own), *inside], _origins([module, *vars(module).values()]), imported):
-        found = sorted({origin.partition(".")[0] for origin in origins}.intersection(known) - {"numpy"})
+    known = {*adapters.BUILT_IN, *imported} - {"numpy"}
+    for origins in (_used(f), _origins([module, *vars(module).values()]), imported):
+        found = sorted(known.intersection(origin.partition(".")[0] for origin in origins))
         if len(found) > 1:
             raise ValueError(f"the target uses {' and '.join(found)}: choose one with --framework")
         if found:
-            return known[found[0]]
+            return found[0]
     return "numpy"

@@ -58,11 +58,11 @@ def _failed(result: Report | Edges) -> bool:
     return result.verdict is Verdict.FAIL
 
 
-def is_empty(args: tuple[Any, ...]) -> bool:
-    """Whether there are arrays among `args`, and none has an entry."""
+def is_idle(error: Exception, args: tuple[Any, ...]) -> bool:
+    """Whether `error` only says that there is nothing to check, because of an array without entries."""
     arrays = [(adapters.owner(leaf.value), leaf.value) for leaf in tree.leaves(args, ("args",))]
-    shapes = [adapter.shape(array) for adapter, array in arrays if adapter is not None]
-    return bool(shapes) and all(0 in shape for shape in shapes)
+    empty = any(adapter is not None and 0 in adapter.shape(array) for adapter, array in arrays)
+    return empty and isinstance(error, ValueError) and str(error).startswith("nothing to check")
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,14 @@ class Trial:
         """If `seconds` run out before there is a verdict, the case counts as not tried."""
         start = time.monotonic()
         args = self.arguments(point)
-        if args is None or is_empty(args):
+        if args is None:
             return None
-        report = confirmed(partial(checked, self.f, args), replace(self.options, budget=seconds))
+        try:
+            report = confirmed(partial(checked, self.f, args), replace(self.options, budget=seconds))
+        except Exception as error:
+            if is_idle(error, args):
+                return None
+            raise
         if report:
             return Tried(Status.PASS, "", report.resolution, report.evaluations)
         if report.verdict is Verdict.INCONCLUSIVE and time.monotonic() - start > seconds:
