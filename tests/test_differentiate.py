@@ -72,6 +72,26 @@ def test_a_given_step_gives_the_textbook_quotient_and_its_real_error(method, exp
     assert found.error == pytest.approx(abs(expected - 12), rel=1e-6)
 
 
+def test_one_sided_methods_give_each_side_of_a_kink():
+    for step in (None, 1e-3):
+        for method, slope in (("forward", 1), ("backward", -1)):
+            found = differentiate(np.abs, 0.0, step=step, method=method)
+            assert found.value == pytest.approx(slope) and found.error < 1e-9
+
+
+def test_a_function_with_its_own_scale_costs_about_four_evaluations_an_entry():
+    x = np.random.default_rng(3).normal(size=200)
+    found = differentiate(lambda x: np.sin(100 * x).sum(), x)
+    assert found.evaluations < 5 * len(x) and np.abs(found.value - 100 * np.cos(100 * x)).max() < 1e-8
+
+
+def test_error_bars_cover_99_errors_in_100_where_f_is_rounded_coarsely_inside():
+    x = (np.random.default_rng(4).normal(size=1000) / 20).astype(np.float32)
+    found = differentiate(lambda x: np.cos(x) - 1, x)
+    errors = np.abs(found.value.diagonal() + np.sin(x.astype(float)))
+    assert (errors <= found.error.diagonal()).mean() > 0.99 and errors.max() < 1e-4
+
+
 def test_the_divisor_is_the_displacement_that_happened():
     assert differentiate(lambda x: 2 * x, np.float32([1000.0]), step=1e-4).value == 2
 

@@ -203,6 +203,17 @@ def test_what_cannot_be_judged_is_inconclusive():
     assert "budget" in str(spent := check_elements(torch.sin, drawn(0), budget=0)) and spent.verdict == "inconclusive"
 
 
+def test_a_gradient_that_is_steep_and_unresolved_is_not_taken_for_zero():
+    assert not check_elements(lambda x: Scaled.apply(x, 2.0).std(), (drawn(0) + 100).bfloat16())
+
+
+@pytest.mark.parametrize("dtype", DTYPES[2:])
+@pytest.mark.parametrize("f", [torch.tan, torch.lgamma, lambda x: (50 * x).sin()])
+def test_poles_and_ripples_finer_than_the_dtype_are_no_false_alarm(f, dtype):
+    for seed in range(6):
+        assert check_elements(f, 2 * drawn(seed, dtype), seed=seed).verdict != "fail"
+
+
 def test_zero_gradients():
     assert check_elements(squares, torch.zeros(3)) and check_elements(lambda a, b: a.sin(), drawn(0), drawn(1))
     report = check_elements(lambda a, b: a * b.detach(), drawn(0), drawn(1))

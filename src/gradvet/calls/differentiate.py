@@ -26,12 +26,11 @@ MOST_ENTRIES = 2**27  # of a Jacobian: its values and errors then take 2 GiB
 def _fill(table: Host, columns: Columns, step: float | None, method: Method, *, timed: bool) -> None:
     """Write values and errors into `table`, whose axes are those two, the outputs and one spare, and the places."""
     places, budget = np.flatnonzero(np.isfinite(columns.x)), columns.subject.budget
-    fitted = method if step is None else Method.CENTRAL  # a given step's quotient gets its error bar from a fit
-    stretch = piloted(columns, places, fitted)
+    stretch = piloted(columns, places, method)
     budget.expected = budget.evaluations + columns.rounds(places) * (len(NODES[method]) + 2 * (step is not None))
     for chunk in columns.chunks(places, timed=timed):
-        found = slopes(columns, chunk, fitted, stretch)
-        if step is not None:
+        found = slopes(columns, chunk, method, stretch)
+        if step is not None:  # the fit is then only what the quotient's error is measured against
             found = against(quotient(columns, chunk, np.full(len(chunk), step), method), found)
         if len(columns.outputs) == 1:
             table[0, :-1, chunk], table[1, :-1, chunk] = found.value, found.error

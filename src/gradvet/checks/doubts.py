@@ -1,7 +1,6 @@
 """Settles the entries whose slopes disagree with the gradient, or are too uncertain to agree."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,13 +13,14 @@ from ..subject.port import Port
 from ..subject.subject import Outside
 from ..vectors import host, rms
 from . import kinks, nonfinite
-from .confirm import examine, examine_sides
+from .confirm import Dismissed, examine, examine_sides
 from .entries import CLEAR, Entries, State
 from .inquiry import Inquiry
 from .outcome import Fault
 
 TRIES = 8  # suspects of one chunk that are examined, the clearest first, before the rest count as noise
 NEARBY = 8  # points at which ties are broken at random: all break one the same way 1 time in 128
+UNSEEN = 8  # a gradient that is rounding alone lies this far below its error bar, which is roundings over a short step
 MIRRORED = 16  # roundings by which a symmetric matrix may differ from its transpose
 
 
@@ -74,7 +74,7 @@ class Doubts:
 
     def _is_rounding_alone(self, port: Port, entries: Entries, places: Host) -> bool:
         """Whether the gradient is too small for f to show and has no steady size, as a bias's before a norm."""
-        if entries.rough[places].any() or not (entries.size(places) < entries.blur[places]).all():
+        if entries.rough[places].any() or not (UNSEEN * entries.size(places) < entries.blur[places]).all():
             return False
         return rms(self._unsteady[port.span]) > entries.typical and self.inquiry.is_repeatable()
 
@@ -101,25 +101,47 @@ class Doubts:
             inquiry.skip(port, marked[port.span], kinks.ON_A_KINK)
 
     def _wrong(self, port: Port, entries: Entries, places: Host) -> Host:
-        """Nothing fails until one entry of its input has been confirmed by fresh measurements."""
+        """Nothing fails until fresh measurements have confirmed entries of its input, and refuted no more of them."""
         scores = entries.scores(places, accepted(self.inquiry, port))
-        for row in np.argsort(-scores)[:TRIES]:
-            if entries.fault is not None or scores[row] <= 1:
+        faults, refuted = [], 0
+        for row in np.argsort(-scores)[: TRIES if entries.fault is None else 0]:
+            if scores[row] <= 1 or len(faults) - refuted >= 2:
                 break
-            entries.fault = self._confirmed(port, entries, int(places[row]))
-            scores[row] = 0.0 if entries.fault is None else np.inf
+            found = self._examined(port, entries, int(places[row]))
+            faults += [found] if isinstance(found, Fault) else []
+            refuted += found is Dismissed.REFUTED
+            scores[row] = np.inf if isinstance(found, Fault) else 0.0
+        if faults and len(faults) >= refuted:
+            entries.fault = faults[0]
         return (scores > CLEAR) & (entries.fault is not None)
 
-    def _confirmed(self, port: Port, entries: Entries, place: int) -> Fault | None:
-        inquiry, scales = self.inquiry, self.inquiry.scales[port]
+    def _examined(self, port: Port, entries: Entries, place: int) -> Fault | Dismissed:
+        """Where central differences resolve no slope, only those from each side can show a fault."""
+        inquiry, scales, step = self.inquiry, self.inquiry.scales[port], self.inquiry.precision.step
         alone = inquiry.subject.vector(np.arange(port.size) == place)
         line = Line(inquiry.claim, port, alone * scales.of(Scale.OWN if scales.mixed else Scale.TYPICAL))
-        share = (abs(entries.analytic[place]) / entries.typical + 1) / port.size**0.5 if entries.typical else 1.0
-        step = inquiry.precision.step
+        analytic, slope = entries.analytic[place], entries.sharp[place]
+        gap, blur = abs(analytic - slope), entries.blur[place]
+        if blur > max(abs(slope), gap / UNSEEN):
+            return examine_sides(inquiry, line, step) if gap > CLEAR * blur else Dismissed.FAINT
+        share = (abs(analytic) / entries.typical + 1) / port.size**0.5 if entries.typical else 1.0
         found = examine(inquiry, line, step, min(share, 1.0))
         if not isinstance(found, Fault) and (entries.rough[place] or line.at(step) is None):
-            found = examine_sides(inquiry, line, step)
-        return replace(found, place=place) if isinstance(found, Fault) else None
+            return examine_sides(inquiry, line, step)
+        return found
+
+    def is_corner(self, port: Port, entries: Entries, place: int) -> bool:
+        """Whether the gradient is steady on each side of the entry, as at a kink and unlike near a pole."""
+        inquiry, subject, at = self.inquiry, self.inquiry.subject, port.span.start + place
+        shift = subject.vector(np.arange(subject.x.shape[0]) == at) * inquiry.nudges()
+        for sign in (1, -1):
+            with suppress(Outside):
+                near, far = (
+                    float(gradient_near(subject, inquiry.claim.cotangent, k * sign * shift)[at]) for k in (2, 6)
+                )
+                if abs(near - far) > max(abs(near), abs(far)) / 4 + entries.typical / 32:
+                    return False
+        return True
 
     def is_symmetrised(self, port: Port, entries: Entries) -> bool:
         """Whether the input is a symmetric matrix, and each wrong entry is the mean of its slope and its mirror's."""

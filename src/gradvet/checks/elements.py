@@ -174,6 +174,10 @@ class ElementCheck:
 
     def _blame_kink(self, fault: Fault) -> None:
         entries = self.entries.get(fault.port)
-        if entries is not None and fault.place in entries.selected:
+        if entries is None or fault.place is None or fault.place not in entries.selected:
+            return
+        if fault.cause is Cause.KINK and not self._doubts.is_corner(fault.port, entries, fault.place):
+            entries.state[entries.those(State.KINK)] = State.UNDECIDED
+        else:
             self.inquiry.fail(fault)
             entries.state[fault.place] = State.WRONG

@@ -78,6 +78,7 @@ class Columns:
         if self._weights is not None:
             sigma, swing = (lengths(each * self._weights)[:, None] for each in (sigma, swing))
         self.sigma = sigma  # by cell
+        self.still = swing == 0  # by cell: the outputs that stood still when the noise was measured
         sharing = self.subject.x.shape[0] / len(outputs)
         self.swing = swing.max(1) / sharing**0.5  # by cell: a typical entry's change, when it moves by its own size
 

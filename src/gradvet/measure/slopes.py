@@ -8,6 +8,8 @@ import numpy as np
 from ..vectors import host
 from .cells import Host
 from .columns import Columns
+from .neighbours import nudge
+from .noise import RAY
 from .scales import Scale
 from .stencil import ROUNDING
 
@@ -81,6 +83,21 @@ def _sigma(columns: Columns, places: Host, change: Host) -> Host:
     return columns.sigma[columns.cell[places]] + change * (ROUNDING * columns.precision.format.eps)
 
 
+def _hidden_grain(columns: Columns, places: Host, slope: Host, changes: Host) -> Host | float:
+    """The noise of outputs that stood still along the noise's ray and yet have a slope: they are rounded inside f.
+
+    That rounding is as coarse as the change that the ray missed, or as the power of two that divides all the changes.
+    """
+    if not (still := columns.still[columns.cell[places]] & (slope != 0)).any():
+        return 0.0
+    mantissas, exponents = np.frexp(np.nan_to_num(changes))
+    bits = np.ldexp(mantissas, 53).astype(np.int64)
+    divisor = np.where(bits == 0, np.inf, np.ldexp(bits & -bits, exponents - 53)).min(1)
+    missed = np.abs(slope * columns.x[places, None]) * (RAY[-1] * nudge(columns.precision))
+    grain = np.maximum(missed, ROUNDING * divisor)
+    return np.where(still & (grain > 2 * SIGMAS * columns.sigma[columns.cell[places]]), grain, 0.0)
+
+
 def ends(columns: Columns, places: Host, step: Host, method: Method) -> tuple[Host, Host]:
     """The upper and the lower value that each entry takes in the textbook formula."""
     up, down = step * (method is not Method.BACKWARD), step * (method is not Method.FORWARD)
@@ -113,11 +130,12 @@ def fit(columns: Columns, places: Host, step: Host, method: Method) -> Slopes:
     terms = weights @ changes
     value = np.where(usable, terms[:, 0], np.nan) / step
     c1, c2, c3, c4 = np.abs(terms).swapaxes(0, 1)
-    even = np.fmin(MARGIN * np.sqrt(c4 / c2), ROUGH)
+    grain = _hidden_grain(columns, places, value, changes)
+    even = np.where(grain > 0, ROUGH, np.fmin(MARGIN * np.sqrt(c4 / c2), ROUGH))
     odd = np.fmin(MARGIN * np.fmin(c3 / c1, (c3 / c2) ** 2), ROUGH)
     gain = np.sqrt((weights[:, 0] ** 2).sum(1) + weights[:, 0].sum(1) ** 2)[:, None]
     rounded = 4 * (c1 + c2 * (1 + np.abs(columns.x[places, None]) / step))  # the slope at the nodes rounds x too
-    noise = _sigma(columns, places, rounded) * (SIGMAS * gain / step)
+    noise = (_sigma(columns, places, rounded) + grain) * (SIGMAS * gain / step)
     return Slopes(value, noise, (c4 * even + c3 * odd) * (np.abs(nodes.prod(1, keepdims=True)) / step))
 
 
@@ -128,8 +146,8 @@ def _next_step(columns: Columns, places: Host, step: Host, found: Slopes, goal: 
     own = np.where(columns.x[places] == 0, np.inf, np.abs(columns.x[places])) * columns.precision.format.eps**0.2
     shorter = np.where(lost, np.minimum(step / RETREAT, own), step / np.clip((bias / noise) ** 0.2 * 2, 2, RETREAT))
     widest = host(scales.of(Scale.UNIT))[places] if Scale.UNIT in scales.choices else columns.scale[places]
-    leap = np.maximum(16 * step, widest * columns.precision.format.eps**0.2)
-    longer = np.minimum(np.minimum(step * np.fmax(4 * noise / goal, 2), leap), LONGEST * widest)
+    usual = widest * columns.precision.format.eps**0.2  # the first step of an input that is not small by accident
+    longer = np.minimum(np.maximum(step * np.clip(np.fmax(4 * noise / goal, 2), None, 16), usual), LONGEST * widest)
     chosen = np.where(bias > 3 * noise, np.maximum(shorter, _shortest(columns, places)), np.maximum(longer, step))
     return np.where(lost | (noise + bias > goal), chosen, step)
 
@@ -161,7 +179,8 @@ def _adapted(columns: Columns, places: Host, method: Method, stretch: float = 1.
         known = best.error[rows]
         clash = np.abs(last.value - best.value[rows]) > last.error + known
         frozen = (last.value == 0) & (np.abs(best.value[rows]) > 3 * known)
-        best.take(rows, last, np.where(clash, trend[:, None] < 0, last.error < known) & ~frozen)
+        thawed = (best.value[rows] == 0) & (np.abs(last.value) > 3 * last.error)
+        best.take(rows, last, np.where(clash, trend[:, None] < 0, last.error < known) & ~frozen | thawed)
     return best
 
 
@@ -169,12 +188,13 @@ def piloted(columns: Columns, places: Host, method: Method) -> float:
     """The factor on the first step that suits two of the entries best: f may vary on another scale than its input."""
     if columns.rounds(places) < PILOT_FROM:
         return 1.0
-    pilots, stretch = places[[len(places) // 3, 2 * len(places) // 3]], 1.0
+    by_scale = places[np.argsort(columns.scale[places])]
+    pilots, stretch = by_scale[[len(places) // 2, len(places) * 9 // 10]], 1.0
     best = fit(columns, pilots, balanced(columns, pilots, 4), method)
     factor = 1 / 4 if (best.bias.max(1) > 3 * best.noise.max(1)).all() else 4.0
     for _ in range(ATTEMPTS // 2):
         other = fit(columns, pilots, balanced(columns, pilots, 4, stretch * factor), method)
-        if not (other.error.max(1) < best.error.max(1) / (2 if factor > 1 else 16)).all():
+        if not (other.error.max(1) / best.error.max(1)).prod() < 1 / 4:
             break
         best, stretch = other, stretch * factor
     return stretch
