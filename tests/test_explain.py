@@ -256,3 +256,24 @@ def test_pictures_are_small_and_show_the_region():
     assert 20 < len(pictures.pairs) < 400
     assert {round(analytic / numeric, 2) for analytic, numeric in pictures.pairs} == {1, 2}
     assert len(pictures.steps) > 1
+
+
+def test_one_number_is_off_by_a_factor_only_if_it_is_elsewhere_too():
+    assert finding_of(lambda x: x**3, 2.0, grad=lambda x: x**2).cause == "scale"
+    assert finding_of(np.sin, 2.0, grad=np.sin).cause == "unknown"
+
+
+def test_a_gradient_for_an_input_that_is_ignored():
+    found = finding_of(lambda x: (0 * x).sum(), normal(5).numpy(), grad=lambda x: x)
+    assert (found.cause, found.numeric) == ("unknown", 0)
+    assert "hardly changes" in found.detail
+
+
+@pytest.mark.parametrize(
+    ("index", "factor", "cause", "region"),
+    [(-1, 0, "missing", "its last row"), (np.s_[:, 50:], 2, "region", "columns 50 to 99")],
+)
+def test_outputs_that_do_not_follow_the_inputs_axes(index, factor, cause, region):
+    rows = torch.arange(400) * 7 % 200
+    found = corrupted(lambda table: table[rows], normal(200, 100), times(index, factor))
+    assert (found.cause, found.region) == (cause, region)

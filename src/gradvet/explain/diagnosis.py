@@ -97,6 +97,9 @@ class Diagnosis:
             if found is not None and not gauge.subject.domains and not theory.allows(found, gauge):
                 return False
         self.cause, self.detail, self.error = theory.cause, theory.detail, theory.error
+        single = theory.error is not None and int((theory.error != 0).sum()) == 1
+        if single and theory.any_gain and not theories.holds_elsewhere(theory, probes):
+            self.cause, self.detail = Cause.UNKNOWN, f"at this point {theory.detail}"
         if self.entry is None:
             self._locate(probes.made)
         return True
@@ -139,6 +142,8 @@ class Diagnosis:
         blind = self.probes.blind
         error, size = (sum(float((getattr(p, n) ** 2).sum()) for p in blind) for n in ("residual", "numeric"))
         noise = sum(float(probe.variance()[probe.live].sum()) for probe in blind)
+        if blind and size <= noise < error / PLAIN:
+            return "f hardly changes with this input, but the gradient says it does"
         if sum(int((probe.scores > FAINT).sum()) for probe in blind) < MANY or not size > 0 or error < FAINT * noise:
             return ""
         return f"the error is about {math.sqrt(error / size):.2g} of the true gradient's size"

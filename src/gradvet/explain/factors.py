@@ -33,13 +33,19 @@ def _names(subject: Subject, port: Port, uncertainty: float) -> Iterator[tuple[f
             yield (n - 1) / n, f"{n - 1}/{n}", origin
 
 
-def times(factor: float, uncertainty: float, subject: Subject, port: Port) -> str:
-    """Says that the gradient is `factor` times the true one, by name if the factor has one."""
+def named(factor: float, uncertainty: float, subject: Subject, port: Port) -> str | None:
+    """Says that the gradient is `factor` times the true one, if the factor has a name."""
     size, sign = abs(factor), "-" * (factor < 0)
     if uncertainty < NAMED * min(size, abs(size - 1)):
         for value, name, origin in _names(subject, port, uncertainty):
             if abs(size - value) <= uncertainty:
                 return f"the gradient is {sign}{name} times the true one{origin}"
+    return None
+
+
+def unnamed(factor: float, uncertainty: float) -> str:
+    """The same in digits: those that are known, and always enough to tell the factor from 1."""
+    size = abs(factor)
     digits = 3 + max(0, -math.floor(math.log10(abs(size - 1) or 1.0)))
     known = 1 + math.ceil(math.log10(size / uncertainty)) if 0 < uncertainty < size else 2
     return f"the gradient is {factor:.{min(digits, max(known, digits - 2))}g} times the true one"

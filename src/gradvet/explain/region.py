@@ -126,7 +126,7 @@ def _widened(wrong: Host, right: Host) -> Positions:
 
 def _searched(probes: Probes, place: int | None, support: Host | None) -> _Search:
     search = _Search(probes, place, support)
-    if search.wrong.any():
+    if probes.gauge.axes and search.wrong.any():
         search.by_cells()
     shape = search.port.real_shape
     free = [axis for axis, size in enumerate(shape) if axis not in probes.gauge.axes and size > 1]

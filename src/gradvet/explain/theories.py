@@ -8,13 +8,14 @@ from itertools import combinations
 import numpy as np
 
 from ..measure.cells import Host
-from ..measure.claims import finite_claim
+from ..measure.claims import Claim, finite_claim
+from ..measure.line import Line
 from ..subject.port import Port
-from ..subject.subject import Subject
+from ..subject.subject import Outside, Subject
 from ..terms import Cause, Vector
-from ..vectors import dot, peak, power_of_two
+from ..vectors import dot, embedded, finite_part, peak, power_of_two
 from .entry import Entry
-from .factors import times
+from .factors import named, unnamed
 from .gauge import Gauge, Probe, is_noise
 from .probes import Probes
 
@@ -23,6 +24,7 @@ EXPLAINED = 4.0  # what a theory explains must be this many times what it leaves
 SURE = 6.0  # log odds against a chance fit at which no more is measured: 1 in 400
 ENOUGH = 3.0  # and those that will do when the probes have run out
 ROUGHLY = 0.25  # the share by which one entry's error may miss the prediction: a fitted factor is uncertain too
+ELSEWHERE = 0.125  # a step over which the ratio of two different formulas changes by more than LEFT_OVER
 DEVIATIONS = 4.0  # within which a measured factor is taken to be a known one
 
 Predict = Callable[[Probe], Host]
@@ -39,6 +41,7 @@ class Theory:
     error: Vector | None = None
     gain: float = 1.0
     fitted: bool = False
+    any_gain: bool = False  # its factor has no name, so any gradient of one entry would fit it
     summed: bool = False  # it predicts the sum of the cells alone
 
     def allows(self, entry: Entry, gauge: Gauge) -> bool:
@@ -107,11 +110,30 @@ def scaled(gauge: Gauge, probes: Sequence[Probe]) -> Theory | None:
     if not min(abs(gain), abs(excess)) > DEVIATIONS * sigma:
         return None
     uncertainty = (DEVIATIONS * sigma / abs(gain) + gauge.port.format.eps + 1e-4 * min(abs(excess), 1.0)) / abs(gain)
-    cause, detail = Cause.SCALE, times(1 / gain, uncertainty, gauge.subject, gauge.port)
+    cause, detail = Cause.SCALE, named(1 / gain, uncertainty, gauge.subject, gauge.port)
     if abs(1 / gain + 1) <= uncertainty:
         cause, detail = Cause.SIGN, "the gradient is the negative of the true one"
     error = None if gauge.slopes is None else gauge.slopes * excess
-    return Theory(cause, detail, lambda probe: excess * probe.analytic, error, gain, fitted=True)
+    words = detail or unnamed(1 / gain, uncertainty)
+    return Theory(cause, words, lambda probe: excess * probe.analytic, error, gain, fitted=True, any_gain=not detail)
+
+
+def holds_elsewhere(theory: Theory, probes: Probes) -> bool:
+    """Whether the gradient is off by the same factor at another point."""
+    gauge, span = probes.gauge, probes.gauge.port.span
+    subject, claim = gauge.subject, gauge.claim
+    if not subject.program.portable:
+        return False
+    direction = gauge.direction(probes.lined_up(), probes.kind)
+    try:
+        moved = subject.at(embedded(subject.snap(subject.x[span] + direction * ELSEWHERE, span), span, subject.x))
+        there = Claim(moved, claim.cotangent, finite_part(moved.pull(claim.cotangent, moved.x).gradient))
+    except Outside:
+        return False
+    if (reading := Line(there, gauge.port, direction).at(probes.step)) is None:
+        return False
+    leeway = DEVIATIONS * reading.sigma + LEFT_OVER * min(abs(reading.residual), abs(reading.numeric))
+    return abs(reading.numeric - theory.gain * reading.analytic) <= leeway + gauge.rounding * abs(reading.numeric)
 
 
 def _along(gauge: Gauge, vector: Vector) -> Predict:
