@@ -10,7 +10,8 @@ from ..measure.line import Line
 from ..measure.neighbours import least_jump, nudge
 from ..measure.stencil import BACKWARD, FORWARD
 from ..subject.subject import Outside
-from ..vectors import dot, indicator, peak, rms, total
+from ..terms import Vector
+from ..vectors import dot, indicator, norm, peak, rms, total
 from .inquiry import Inquiry
 from .outcome import Fault
 
@@ -35,6 +36,7 @@ LONG = 0.25  # the longest step at which a function is expected to resemble its 
 LONGEST = 256.0
 COARSEST_GRAIN = 2.0**-5  # a step that crosses a rounding in any format
 AT_ONCE = 256  # a change within this fraction of the shortest telling step is a jump
+GROSS = 200  # a score at which a residual shows at steps far from the best one too
 GAUSS = 3**-0.5  # the mean of the slopes at ±this gives the mean over ±1, exactly for a quartic
 
 
@@ -97,6 +99,9 @@ def _repeated(line: Line, first: Reading, allowed: float) -> tuple[float, float,
     for factor in FRESH:
         if (reading := line.at(first.step * factor)) is not None:
             readings.append(reading)
+            slope = reading.residual / reading.step
+            if min(first.score, reading.score) > 5 * GROSS and _confirms(first, slope) and abs(slope) > 2 * allowed:
+                return slope, reading.sigma / reading.step, reading
         if len(readings) >= 2:
             mean, sigma = _mean(readings, guarded=line.claim.subject.program.portable)
             # Few readings estimate their own noise poorly, so they must stand further out.
@@ -124,6 +129,9 @@ def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Rea
     precision, shortest, step, quietest = inquiry.precision, witness, witness.step, witness.sigma
     # A function that stops moving only at steps this short is rounded inside; above them, it is a staircase.
     grain = 0.0 if precision.half else precision.format.eps**0.5 / 4 if precision.format.eps > 1e-10 else 2.0**-20
+    least = max(4 * SIGMAS * witness.floor / abs(gap), 64 * precision.shortest, grain)
+    if least < step / 4 and _confirms(reading := line.at(least), gap):  # then the steps in between have nothing to add
+        return reading
     while (step := step / max(precision.ratio**1.5, 2.0)) >= precision.format.eps / 2**10:
         if (reading := line.at(step)) is None and step >= precision.shortest:
             quietest = 0.0  # there is a pole or an edge within the step
@@ -146,16 +154,25 @@ def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Rea
     return shortest
 
 
-def _slopes_near(line: Line, step: float) -> tuple[float, float] | None:
-    """The claimed slope along the line, at ±step. For a one-sided line, at 1 and 3 steps on its side."""
+def _terms_near(line: Line, step: float) -> tuple[Vector, Vector] | None:
+    """The terms of the claimed slope along the line, at ±step. For a one-sided line, at 1 and 3 steps on its side."""
     subject, span = line.claim.subject, line.port.span
     times = (line.stencil.side * step, line.stencil.side * 3 * step) if line.stencil.side else (step, -step)
     try:
         points = [subject.snap(subject.x[span] + line.direction * t, span) for t in times]
-        ahead, behind = (total(line.claim.terms(line.direction, span, point)) for point in points)
+        ahead, behind = (line.claim.terms(line.direction, span, point) for point in points)
     except Outside:
         return None
-    return (ahead, behind) if math.isfinite(ahead + behind) else None
+    return (ahead, behind) if math.isfinite(total(ahead) + total(behind)) else None
+
+
+def _slopes_near(line: Line, step: float) -> tuple[float, float] | None:
+    terms = _terms_near(line, step)
+    return None if terms is None else (total(terms[0]), total(terms[1]))
+
+
+def _confirms(reading: Reading | None, gap: float) -> bool:
+    return reading is not None and reading.score > SIGMAS and 0.8 < reading.residual / reading.step / gap < 1.25
 
 
 def _is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool:
@@ -164,18 +181,24 @@ def _is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) ->
     Longer steps then side with the claim, or at least cross a jump of the size that would explain the residual.
     """
     ratio = inquiry.precision.ratio if inquiry.precision.half else inquiry.precision.ratio**1.25
+    if witness.step < COARSEST_GRAIN / 4 and witness.score > GROSS and _confirms(line.at(COARSEST_GRAIN), gap):
+        return False
     before, leapt, jumped = witness, False, False
+    # One rounding is a small part of the slope's effect over the whole scale, or of the outputs themselves.
+    coarsest = max(abs(gap), peak(line.claim.weights * inquiry.subject.y) / 4) * COARSEST_GRAIN
     while (step := before.step * ratio) <= (LONGEST if before.frozen else max(2 * LONG, witness.step * ratio)):
         if (reading := line.at(step)) is None:
             break
         if reading.sigma > ratio**4 * before.sigma:  # faster than any smooth function's differences grow
             leapt = True
-            if step <= COARSEST_GRAIN * ratio and abs(gap) * step / 64 < reading.sigma < abs(gap) * COARSEST_GRAIN:
+            if step <= COARSEST_GRAIN * ratio and abs(gap) * step / 64 < reading.sigma < (
+                coarsest if witness.frozen else abs(gap) * COARSEST_GRAIN
+            ):
                 near = _slopes_near(line, 2 * step) if inquiry.subject.program.portable else None
                 jumped = jumped or near is None or abs(near[0] - near[1]) * step < reading.sigma / 2
         if (
             _departs(reading, gap, 0.5)
-            and (leapt or witness.score < 200)
+            and (leapt or witness.score < GROSS)
             and _departs(line.at(step * FRESH[0]), gap, 0.5)
         ):
             return True
@@ -187,8 +210,9 @@ def _is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) ->
 
 def _is_saturated(line: Line, witness: Reading) -> bool:
     """Whether the claimed slope is one that rounding a sum of order 1 would hide, as in 1 − tanh(x) for large x."""
-    eps = max(port.format.eps for port in line.claim.subject.outputs)
-    return witness.frozen and abs(witness.analytic) < 8 * eps * peak(line.claim.weights) * total(abs(witness.dx))
+    return witness.frozen and abs(witness.analytic) < 8 * line.claim.eps * peak(line.claim.weights) * total(
+        abs(witness.dx)
+    )
 
 
 def _kink_allowance(inquiry: Inquiry, line: Line, witness: Reading) -> float:
@@ -210,26 +234,39 @@ def _kink_allowance(inquiry: Inquiry, line: Line, witness: Reading) -> float:
     return 3 * witness.scatter * math.sqrt(total(indicator(witness.dx != 0, witness.dx))) / witness.step
 
 
+def _is_steady(line: Line, near: tuple[Vector, Vector], gap: float) -> bool:
+    """Whether the claim at two nearby points is the one at the given point, apart from a change that is smooth."""
+    terms = line.claim.terms(line.direction, line.port.span)
+    if not abs(total(near[0] + near[1]) / 2 - total(terms)) < abs(gap) / 2:
+        return False
+    return norm(near[0] + near[1] - 2 * terms) <= max(norm(terms), abs(gap) / 2) or 4 * norm(terms) < norm(
+        near[0] - near[1]
+    )
+
+
 def _nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool | Dismissed | None:
-    """Whether the claim is wrong at nearby points too, or REFUTED if it changes within the step as the function does."""
+    """Whether the claim is wrong at nearby points too, or REFUTED if it changes so much that the step is too long."""
+    precision = inquiry.precision
     if not inquiry.subject.program.portable:
         return None
-    here = total(line.claim.terms(line.direction, line.port.span))
-    if (within := _slopes_near(line, max(witness.step * GAUSS, inquiry.precision.shortest))) is None:
+    if (within := _terms_near(line, max(witness.step * GAUSS, precision.shortest))) is None:
         return None if witness.score > 10 * SIGMAS else Dismissed.REFUTED
-    if abs(sum(within) / 2 - here) < abs(gap) / 2:
-        return True
-    # The claim is then wrong at this very point if it jumps at once. In half precision only zeros can move so little,
-    # but it is as telling if many entries of a smooth function agree on both sides.
-    smooth = (
-        not witness.rough
-        and abs(witness.numeric) > SIGMAS * witness.sigma
-        and abs(within[0] - within[1]) < abs(gap) / 4
-    )
-    if smooth and witness.step <= 8 * inquiry.precision.shortest and total(indicator(witness.dx != 0, witness.dx)) >= 8:
-        return False
-    beside = _slopes_near(line, min(nudge(inquiry.precision), min(witness.step, inquiry.precision.step) / AT_ONCE))
-    return False if beside is not None and all((s - here) / gap > 0.25 for s in beside) else Dismissed.REFUTED
+    if _is_steady(line, within, gap):
+        if witness.step < COARSEST_GRAIN or witness.score > GROSS or witness.stencil.side:
+            return True
+        inner = _terms_near(line, max(witness.step * GAUSS**3, precision.shortest))  # a period could fool one pair
+        return True if inner is None or _is_steady(line, inner, gap) else Dismissed.REFUTED
+    # The claim is wrong at this very point if it jumps at once to the measured slope. In half precision only zeros can
+    # move so little, but it is as telling if that holds for many entries of a smooth function, a few spacings away.
+    numeric = total(line.claim.terms(line.direction, line.port.span)) + gap
+    margin = min(abs(gap) / 4, max(abs(numeric) / 4, SIGMAS * witness.sigma / witness.step))
+    smooth = not witness.rough and abs(witness.numeric) > SIGMAS * witness.sigma
+    if smooth and witness.step <= 8 * precision.shortest and total(indicator(witness.dx != 0, witness.dx)) >= 8:
+        beside: tuple[float, float] | None = total(within[0]), total(within[1])
+    else:
+        beside = _slopes_near(line, min(nudge(precision), min(witness.step, precision.step) / AT_ONCE))
+    jumps = beside is not None and all(abs(slope - numeric) < margin for slope in beside)
+    return False if jumps and (not witness.rough or witness.score > 4 * SIGMAS) else Dismissed.REFUTED
 
 
 def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) -> Fault | Dismissed:

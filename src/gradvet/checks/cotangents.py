@@ -10,7 +10,7 @@ from ..terms import Vector
 from ..vectors import embedded, finite_part, indicator, joined, power_of_two, rms, sample
 from .inquiry import Inquiry
 
-FIRST = -0.75  # the first entry: negative, and far from 1, so that ignoring a scalar's cotangent or its sign shows
+FIRST = -(0.5**0.5)  # the first entry: negative and far from 1, so that ignoring a scalar's cotangent or its sign shows
 MASKED = 1e6  # an output this many times the usual ones, as a mask of -1e9 gives, would drown them in its rounding
 UNEVEN = 16  # outputs whose changes differ by more than this factor are weighted
 

@@ -73,6 +73,14 @@ class Inquiry:
         self._cells: dict[Port, Cells] = {}
         self._start = subject.budget.evaluations
 
+    def hold_to(self, precision: Precision) -> None:
+        """Take steps for a coarser precision than the dtypes state, and apply its standards."""
+        self.precision = precision
+        self.standard = max(self.standard, precision, key=lambda each: each.format.eps)
+        if self.settings.resolution is None:
+            self.outcome.required = max(self.outcome.required, precision.required)
+        self.outcome.notes.append(f"f computes in {precision.format.name} inside, so it is held to that precision")
+
     def begin(self, claim: Claim) -> None:
         self.claim = claim
         for port in self.standings:
@@ -132,7 +140,10 @@ class Inquiry:
     def nudges(self) -> Vector:
         """A fresh random displacement of all inputs by a few roundings."""
         own = joined([self.scales[port].of(Scale.OWN) for port in self.subject.inputs])
-        return own * self.signed(own.shape[0]) * nudge(self.precision)
+        step, ports = nudge(self.precision), self.subject.inputs
+        return (
+            own * self.signed(own.shape[0]) * self.subject.spread([max(step, 2 * p.format.eps) for p in ports], ports)
+        )
 
     # Results
 

@@ -1,5 +1,6 @@
 """Entries on a kink: any mix of the gradients at nearby points is right there, and nothing else is."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -187,7 +188,7 @@ def check(inquiry: Inquiry, check_elsewhere: Callable[[Subject, list[Port]], Out
         there, here = beside.standings[port], inquiry.standings[port]  # type: ignore[union-attr]
         if there.fault is not None:
             inquiry.fail(there.fault)
-        elif inquiry.exhausted(port):
+        elif inquiry.exhausted(port) or (here.zero and not there.zero and here.bound < math.inf):
             here.norm, here.bound, here.zero = there.norm, there.bound, there.zero
     if not inquiry.outcome.faults and (fault := _outside_hull(inquiry, host(indicator(kinks, scale)) > 0)):
         inquiry.fail(fault)

@@ -106,8 +106,9 @@ class Ladder:
 
     def _note_noise(self, rung: Rung) -> None:
         if (floor := float(rung.floor.sum())) > 0 and rung.inward is None:
-            eps = max(port.format.eps for port in self.inquiry.subject.outputs)
-            self.inquiry.note_forward_noise(ROUNDING * eps * math.sqrt(float(rung.scatter.sum()) / floor))
+            self.inquiry.note_forward_noise(
+                ROUNDING * self.inquiry.claim.eps * math.sqrt(float(rung.scatter.sum()) / floor)
+            )
 
     def bounds(self) -> Host:
         """One per input, for the probes made."""

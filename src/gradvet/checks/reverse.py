@@ -2,17 +2,19 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 from ..adapters.base import WrongShape
 from ..budget import OutOfTime
 from ..formats import FLOAT64
 from ..measure.claims import Claim
+from ..measure.precision import PRECISIONS, precision_of
 from ..subject.domain import symmetric
 from ..subject.port import Port
 from ..subject.subject import Outside, Pulled, Subject
 from ..terms import Cause, Vector, Verdict
 from ..vectors import finite_part, indicator, peak
-from . import contract, kinks, nonfinite, patterns, survey, twin, zeros
+from . import contract, hidden, kinks, nonfinite, patterns, survey, twin, zeros
 from .cotangents import random_cotangent
 from .inquiry import Inquiry
 from .outcome import Fault, Obstacle, Outcome, Settings
@@ -31,6 +33,7 @@ def _begin(inquiry: Inquiry, cotangent: Vector, pulled: Pulled) -> None:
     finite = math.isfinite(peak(pulled.gradient))
     inquiry.raw_gradient = pulled.gradient
     inquiry.begin(Claim(inquiry.subject, cotangent, pulled.gradient if finite else finite_part(pulled.gradient)))
+    hidden.adapt(inquiry)
     if not finite:
         nonfinite.check(inquiry, pulled.gradient)
 
@@ -45,7 +48,7 @@ def _numbers(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
     if not inquiry.precision.half:
         survey.quick(inquiry, ports)
     settled = {port for port in ports if _is_sharp(inquiry, port)}
-    if with_twin and inquiry.precision.format is not FLOAT64:
+    if with_twin and precision_of(inquiry.subject).format is not FLOAT64:
         rest = [port for port in ports if port not in settled and inquiry.is_open(port) and not standings[port].zero]
         settled.update(twin.check(inquiry, rest, lambda wide, those: _elsewhere(inquiry, wide, those)))
     rest = [port for port in ports if port not in settled]
@@ -74,6 +77,31 @@ def _elsewhere(inquiry: Inquiry, subject: Subject, ports: list[Port]) -> tuple[O
     _begin(other, cotangent, subject.pull(cotangent, subject.x))
     _numbers(other, ports, with_twin=False)
     return other.outcome, other.raw_gradient
+
+
+def _finer(inquiry: Inquiry) -> None:
+    """In a call of mixed dtypes, hold the finer inputs to their own precision, through the outputs that are as fine."""
+    subject, coarse = inquiry.subject, inquiry.precision
+    if precision_of(subject) is not coarse:
+        return
+    ports = [port for port in subject.inputs if port.format.eps < coarse.format.eps and inquiry.is_open(port)]
+    outputs = [port for port in subject.outputs if port.format.eps < coarse.format.eps]
+    if not ports or not outputs:
+        return
+    fine = PRECISIONS[max((port.format for port in (*ports, *outputs)), key=lambda each: each.eps)]
+    # The backward pass may still round to the coarser format: that is excused as far as it is measured.
+    other = Inquiry(
+        subject, replace(inquiry.settings, resolution=None), "reverse", replace(fine, excusable=coarse.excusable)
+    )
+    other.precision, other.repeats = fine, inquiry.repeats
+    cotangent = inquiry.claim.cotangent * subject.spread(
+        [float(p in outputs) for p in subject.outputs], subject.outputs
+    )
+    other.begin(Claim(subject, cotangent, finite_part(subject.pull(cotangent).gradient)))
+    survey.quick(other, ports := [port for port in ports if not other.standings[port].zero])
+    survey.thorough(other, [port for port in ports if other.standings[port].bound == math.inf])
+    for fault in other.outcome.faults:
+        inquiry.fail(fault)
 
 
 def _without_untracked(inquiry: Inquiry, cotangent: Vector, pulled: Pulled) -> Vector:
@@ -136,6 +164,7 @@ def _whole(inquiry: Inquiry) -> None:
         inquiry.fail(fault)
         return
     _numbers(inquiry, subject.inputs, with_twin=True)
+    _finer(inquiry)
     _unreached(inquiry, pulled, drawn)
     kinks.check(inquiry, lambda beside, ports: _elsewhere(inquiry, beside, ports)[0])
     kinks.by_sides(inquiry)

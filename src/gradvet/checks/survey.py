@@ -20,6 +20,7 @@ from .outcome import Obstacle
 ALONE = 3  # this many inputs, or fewer, are taken one by one once they have been tried together
 SINGULAR = "lie too near a pole, a jump or an edge for their dtype"
 ONE_SIDED = "some entries lie on a jump, a kink or an edge, so only the slope beside them was checked"
+FEW_ENTRIES = 16  # in half precision, rounding leaves nothing to gain from splitting cells larger than this
 BRANCHES = 4  # groups that rough entries are split into
 
 
@@ -126,7 +127,7 @@ def _in_groups(inquiry: Inquiry, port: Port, ladder: Ladder, mask: Host | None, 
     entries = np.flatnonzero(entries if mask is None else entries & mask)
     cell = host(cells.inputs.expand(np.arange(cells.count) * 1.0, subject.x))[entries].astype(np.intp)
     sizes = np.bincount(cell, minlength=1)
-    if sizes.max() <= 1:
+    if sizes.max() <= 1 or (inquiry.precision.half and sizes.max() > FEW_ENTRIES):
         return plain
     # Within each cell, entries are grouped by value: edges and ties are found at particular values.
     order = np.lexsort((host(subject.x[port.span])[entries], cell))

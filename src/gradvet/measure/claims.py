@@ -43,6 +43,13 @@ class Claim:
         return self._norms[port]
 
     @cached_property
+    def eps(self) -> float:
+        """Of the coarsest output that has any weight."""
+        outputs = self.subject.outputs
+        weighted = outputs if len(outputs) == 1 else [port for port in outputs if peak(self.cotangent[port.span])]
+        return max(port.format.eps for port in weighted or outputs)
+
+    @cached_property
     def grain(self) -> Vector:
         """The square of each weighted output's spacing."""
         grain = spacing(self.subject)
@@ -128,7 +135,6 @@ def read(claim: Claim, found: Differences, step: float, watched: Vector | None =
     change, third, fourth = (counted(v * claim.weights) for v in (found.dy, found.third, found.fourth))
     moved = indicator((change != 0) | (third != 0) | (fourth != 0), change)
     still = claim.grain * (1 - moved) if watched is None else claim.grain * (1 - moved) * watched
-    eps = max(port.format.eps for port in subject.outputs)
     unmoved = total(still)
     # An unmoved output changed by less than a quarter of a spacing per step. Under random weights, k moved entries can
     # make no more than k of these changes line up.
@@ -144,7 +150,7 @@ def read(claim: Claim, found: Differences, step: float, watched: Vector | None =
         numeric=total(change),
         floor=ROUNDING
         * math.sqrt(stencil.gain)
-        * math.hypot(math.sqrt(dot(claim.grain, moved) + unmoved), eps * norm(change)),
+        * math.hypot(math.sqrt(dot(claim.grain, moved) + unmoved), claim.eps * norm(change)),
         scatter=math.sqrt(stencil.variance(dot(third, third), dot(fourth, fourth))),
         stencil=stencil,
         third=total(third),

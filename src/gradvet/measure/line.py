@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from ..subject.domain import Domain
 from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Vector
-from ..vectors import norm
+from ..vectors import dot, norm
 from .claims import Claim, Reading, read
 from .stencil import CENTRAL, Stencil, differences
 
@@ -23,13 +24,22 @@ class Line:
     seen: list[tuple[float, float, float]] = field(default_factory=list, init=False, compare=False, repr=False)
 
     def at(self, step: float) -> Reading | None:
-        """None if the step leaves the domain, or is so short that most of it is lost to rounding."""
+        """None if the step leaves the domain, or is so short that much of it is lost to rounding.
+
+        The reading's own step is the one that was taken.
+        """
+        subject, length = self.claim.subject, norm(self.direction)
         try:
-            found = differences(self.claim.subject, self.port.span, self.direction * step, self.stencil, step)
+            found = differences(subject, self.port.span, self.direction * step, self.stencil, step)
+            taken = dot(found.dx, self.direction / length) / length if length else 0.0
+            projected = subject.domains.get(self.port.path, Domain()).project is not None
+            if not taken > (0.05 if projected else 0.6) * step:
+                return None
+            step = step if projected or abs(taken / step - 1) < 1e-3 else taken
             reading = read(self.claim, found, step, self.watched)
         except Outside:
             return None
-        if not reading.valid or norm(found.dx) <= 0.4 * step * norm(self.direction):
+        if not reading.valid:
             return None
         self.seen.append((step, reading.numeric - reading.analytic, reading.sigma))
         return reading

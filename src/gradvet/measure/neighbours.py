@@ -66,6 +66,7 @@ def neighbours(claim: Claim, shift: Vector, precision: Precision) -> Neighbours 
             for span in (port.span for port in subject.inputs)
         ]
     )
+    jumps = (jump > distinct) & (jump > 2 * (abs(a) + abs(b)))  # on each side of a kink, unlike a pole, it is steady
     apart = abs(finite_part(ahead - a - claim.gradient)) > distinct
     sensitivity = abs(finite_part(a + b)) * (precision.format.eps / nudge(precision) / 6)
     shaken, live = indicator(6 * error > size, error), indicator(size + error > 0, error)
@@ -74,7 +75,7 @@ def neighbours(claim: Claim, shift: Vector, precision: Precision) -> Neighbours 
         subject.xp.minimum(error, 2 * fourth) * claim.unit,
         sensitivity * claim.unit,
         unsteady,
-        jump > distinct,
+        jumps,
         apart,
         ahead,
         distinct + 4 * abs(finite_part(a + b)),

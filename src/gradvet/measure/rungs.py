@@ -57,12 +57,11 @@ def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil, step: floa
     residual = cells.over_outputs(change) - claim.by_cell(terms, cells)
     for vector in (third, fourth):
         vector *= claim.weights
-    eps = max(port.format.eps for port in claim.subject.outputs)
     changed = cells.over_outputs(change * change)
     return Probe(
         draw,
         residual,
-        floor=ROUNDING**2 * stencil.gain * (patch.grain + eps**2 * changed),
+        floor=ROUNDING**2 * stencil.gain * (patch.grain + claim.eps**2 * changed),
         scatter=stencil.variance(cells.over_outputs(third * third), cells.over_outputs(fourth * fourth)),
         size=claim.by_cell(terms * terms, cells),
         change=changed,

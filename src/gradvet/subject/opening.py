@@ -95,9 +95,11 @@ def _program(parts: Parts, world: World, budget: Budget, differentiated: bool) -
 def _framework(program: Program) -> Adapter:
     """The framework of a function whose arguments are only NumPy arrays or numbers: its outputs may tell."""
     owners = program.run({}, lambda outputs: [adapters.owner(y) for y in outputs])
-    wrappers = [adapter for adapter in adapters.loaded() if adapter.owns(np.empty(0))]
-    for adapter in (*owners, *wrappers):
+    for adapter in owners:
         if adapter is not None and adapter.takes_numpy:
+            return adapter
+    for adapter in adapters.loaded():
+        if adapter.used_by(lambda: program.run({}, len)):
             return adapter
     raise TypeError(
         "there is no gradient to check: the arguments belong to no framework that differentiates. "

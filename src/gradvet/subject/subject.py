@@ -188,7 +188,7 @@ class Subject:
         conjugates = self.program.adapter.conjugates and (rules is None or rules.takes_cotangent)
         if not conjugates or all(port.parts == 1 for port in laid):
             return vector
-        return vector * self.vector(np.concatenate([np.resize([1.0, -1.0][: p.parts], p.size) for p in laid]))
+        return vector * self.vector(np.concatenate([np.tile([1.0, -1.0][: p.parts], p.size // p.parts) for p in laid]))
 
     def natives(self, vector: Vector, laid: Sequence[Port]) -> list[Native]:
         """A vector over all inputs, or all outputs, as the framework's arrays."""
@@ -261,6 +261,8 @@ class Subject:
         """The same function around another snapped point. Raises Outside if it has no value there."""
         moved = copy.copy(self)
         moved.x, moved.finite, moved._moved = point, None, True
+        moved.x_peak = peak(point)
+        moved.x_is_finite = math.isfinite(moved.x_peak)
         moved._set_value(moved())
         return moved
 

@@ -55,6 +55,8 @@ def split(value: Any) -> Branch | None:
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return [(Attribute(name), child) for name, child in zip(kind._fields, value, strict=True)], kind._make
     if isinstance(value, Mapping):
+        if any(adapter.parameters(value) for adapter in adapters.loaded()):  # a module that is also a dict, as in MLX
+            return None
         return list(value.items()), lambda children: _with_items(value, children)
     if isinstance(value, tuple | list):
         return list(enumerate(value)), kind

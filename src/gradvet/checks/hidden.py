@@ -1,0 +1,42 @@
+"""Notices a function that computes in a narrower format than its arguments and results have, as under autocast."""
+
+import math
+
+import numpy as np
+
+from ..formats import BFLOAT16, FLOAT16, FLOAT32, Format
+from ..measure.precision import PRECISIONS
+from ..measure.stencil import differences
+from ..subject.subject import Outside
+from ..vectors import joined, norm, sample
+from .inquiry import Inquiry
+
+SHARE = 0.3  # of a gradient's entries that a narrower format must hold exactly; by chance, 2⁻¹³ of them at most
+
+
+def _narrowest(inquiry: Inquiry) -> Format | None:
+    """A gradient that has passed through a cast has lost the last bits of the random cotangent."""
+    mantissas = np.frexp(sample(inquiry.claim.gradient))[0]
+    mantissas = mantissas[mantissas != 0]
+    found = None
+    for narrower in (FLOAT32, FLOAT16, BFLOAT16):
+        if narrower.eps > inquiry.precision.format.eps:
+            if np.count_nonzero(mantissas * (2 / narrower.eps) % 1 == 0) <= SHARE * len(mantissas):
+                break
+            found = narrower
+    return found
+
+
+def adapt(inquiry: Inquiry) -> None:
+    """Hold the function to the narrower format's standards, if its forward pass is as rough as that format is."""
+    if (narrower := _narrowest(inquiry)) is None:
+        return
+    subject, step = inquiry.subject, inquiry.precision.step
+    scale = joined([inquiry.scale(port) for port in subject.inputs])
+    try:
+        found = differences(subject, subject.everything, scale * inquiry.signed(scale.shape[0]) * step)
+    except Outside:
+        return
+    change, third, fourth = (norm(v * inquiry.claim.weights) for v in (found.dy, found.third, found.fourth))
+    if not math.hypot(third, fourth) < change * min(narrower.eps / step / 30, 0.03):
+        inquiry.hold_to(PRECISIONS[narrower])
