@@ -103,7 +103,8 @@ class Doubts:
     def _wrong(self, port: Port, entries: Entries, places: Host) -> Host:
         """Nothing fails until fresh measurements have confirmed entries of its input, and refuted no more of them."""
         scores = entries.scores(places, accepted(self.inquiry, port))
-        faults, refuted = [], 0
+        faults: list[Fault] = []
+        refuted = 0
         for row in np.argsort(-scores)[: TRIES if entries.fault is None else 0]:
             if scores[row] <= 1 or len(faults) - refuted >= 2:
                 break
