@@ -119,5 +119,9 @@ def test_the_pytest_plugin(from_wheel, project):
 
 
 def test_a_feature_of_the_extra_says_what_to_install(from_wheel, project):
-    code = "import gradvet, numpy, ops; gradvet.step_study(ops.wave, numpy.ones(3), grad=ops.right).to_html()"
-    assert "gradvet[all]" in run(from_wheel / "python", "-c", code, cwd=project, status=1).splitlines()[-1]
+    code = "import gradvet, numpy, ops; print(gradvet.step_study(ops.wave, numpy.ones(3), grad=ops.right).to_html())"
+    assert "gradvet[all]" in run(from_wheel / "python", "-c", code, cwd=project)
+    arguments = "check", "ops.py:wave", "--grad", "right", "--inputs", "x.safetensors"
+    (project / "x.safetensors").touch()
+    (line,) = run(from_wheel / "gradvet", *arguments, cwd=project, status=2).splitlines()
+    assert "gradvet[all]" in line

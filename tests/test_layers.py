@@ -13,7 +13,7 @@ LAYERS = ["adapters", "subject", "measure", "checks", "explain", "reports", "cal
 FOUNDATION = {"terms", "formats", "vectors", "budget", "hooks", "extras"}
 FRAMEWORKS = {"torch", "jax", "jaxlib", "flax", "equinox", "tensorflow", "keras", "mlx", "autograd", "cupy", "triton"}
 SLOW_TO_IMPORT = {"rich", "matplotlib", "scipy", "loky", "dask", "distributed", "pytest"}
-ENTRY_POINTS = {"__init__", "__main__"}
+ENTRY_POINTS = {"__init__", "__main__", "conformance"}
 MODULES = sorted(path.relative_to(SOURCE).with_suffix("") for path in SOURCE.rglob("*.py"))
 
 
@@ -28,8 +28,8 @@ def imports(module):
 
 
 def rank(name):
-    """Whatever is in no layer, as the package's public names are, stands above them all."""
-    return -1 if name in FOUNDATION else LAYERS.index(name) if name in LAYERS else len(LAYERS)
+    """The public names and the entry points stand with the last layer."""
+    return -1 if name in FOUNDATION else LAYERS.index(name) if name in LAYERS else LAYERS.index("runners")
 
 
 def test_every_module_has_a_layer():

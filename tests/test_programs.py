@@ -112,7 +112,12 @@ class TestModules:
     @pytest.mark.parametrize("reentrant", [False, True])
     def test_activation_checkpointing(self, reentrant):
         block = nn.Sequential(nn.Linear(4, 4), nn.Dropout(0.5), nn.Tanh()).double()
-        passes(lambda x: checkpoint(block, x, use_reentrant=reentrant), randn(3, 4), params=list(block.parameters()))
+        passes(lambda x: checkpoint(block, x, use_reentrant=reentrant), randn(3, 4))
+        # The reentrant kind gives the weights no gradient when its input is frozen.
+        report = (fails if reentrant else passes)(
+            lambda x: checkpoint(block, x, use_reentrant=reentrant), randn(3, 4), params=list(block.parameters())
+        )
+        assert ("frozen" in str(report)) == reentrant
 
     def test_checkpointing_that_draws_another_mask_fails(self):
         block = nn.Sequential(nn.Dropout(0.5), nn.Tanh())
