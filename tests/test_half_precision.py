@@ -155,3 +155,11 @@ def test_a_fault_in_the_float64_path_alone_is_not_blamed_on_half_precision():
 def test_another_function_in_float64_is_no_twin():
     passes(lambda x: x.tanh() if x.dtype == bf16 else x.sin(), randn(200, dtype=bf16))
     passes(lambda x: F.rms_norm(x, (20,)), randn(10, 20, dtype=torch.float32) * 1e-3)  # its eps is the dtype's
+
+
+@open_and_sealed
+@pytest.mark.parametrize(
+    "f", [lambda x: (16 * x).round() / 16 * x, lambda x: 50 * x % 1], ids=["quantised", "sawtooth"]
+)
+def test_a_staircase_finer_than_the_step_is_no_false_alarm(f, sealed):
+    assert check(*call(f, randn(200, seed=201).to(bf16), sealed=sealed)).verdict != "fail"

@@ -500,3 +500,15 @@ class TestDomain:
 
 def near(x, value):
     return bool(((x - value).abs() < 16 * torch.finfo(x.dtype).eps).all())
+
+
+def test_the_cost_of_a_float32_loss_does_not_grow_with_the_number_of_weights():
+    """Language models cast their logits to float32 before the loss, whatever the dtype of their weights."""
+    blocks = [nn.TransformerEncoderLayer(16, 2, 32, dropout=0, activation="gelu") for _ in range(4)]
+    model, tokens = nn.Sequential(nn.Embedding(50, 16), *blocks, nn.Linear(16, 50)), torch.arange(12)
+
+    def f(model):
+        logits = model(tokens).float()
+        return F.cross_entropy(logits, tokens), logits
+
+    assert passes(f, model).evaluations <= 300  # 100 forward and backward passes, at three forward passes each
