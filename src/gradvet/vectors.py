@@ -84,6 +84,11 @@ def indicator(mask: Vector, like: Vector) -> Vector:
     return namespace(like).astype(mask, like.dtype)
 
 
+def at_least(vector: Vector, least: float) -> Vector:
+    """NumPy's `clip` is several times slower than its `maximum`; the array API's `maximum` takes no plain number."""
+    return np.maximum(vector, least) if isinstance(vector, np.ndarray) else namespace(vector).clip(vector, least, None)
+
+
 def finite_part(vector: Vector) -> Vector:
     xp = namespace(vector)
     return xp.where(xp.isfinite(vector), vector, 0.0)

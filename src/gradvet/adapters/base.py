@@ -164,7 +164,7 @@ class Adapter(ABC):
         """If `error` says that `function` may not write into its inputs, a form of it that may."""
         return None
 
-    def stage(self, function: Function, arrays: list[Native]) -> Function:
+    def stage(self, function: Function) -> Function:
         """A form of `function` that is quicker to call many times."""
         return function
 

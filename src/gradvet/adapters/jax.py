@@ -1,7 +1,7 @@
 """JAX: arrays, pytrees, and both modes of autodiff."""
 
-from collections.abc import Hashable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import jax
@@ -13,6 +13,8 @@ from ..terms import Native, Vector
 from .base import Adapter, Attribute, Branch, Function, Trace, WrongShape, restricted
 from .numpy import flat_reals, rounded, shaped
 
+COMPILES = "/jax/core/compile/backend_compile_duration"
+
 
 def _key(entry: Any) -> Hashable:
     if isinstance(entry, jax.tree_util.GetAttrKey):
@@ -20,8 +22,47 @@ def _key(entry: Any) -> Hashable:
     return entry.idx if isinstance(entry, jax.tree_util.SequenceKey) else getattr(entry, "key", str(entry))
 
 
+@jax.jit
+def _copy(array: Native) -> Native:
+    """Several times quicker than `device_put`, for NumPy's arrays too."""
+    return array
+
+
 def _on_host(array: Native) -> bool:
-    return all(device.platform == "cpu" for device in array.devices())
+    return next(iter(array.sharding.device_set)).platform == "cpu"
+
+
+class _Staged:
+    """Called afresh, a function may compile its scans and loops again for every probe.
+
+    So if its first call compiles anything, it is traced once, and later calls run that trace.
+    """
+
+    def __init__(self, eager: Function) -> None:
+        self.eager = eager
+        self.traced: Callable[..., list[Native]] | None = None
+        self._compiles: bool | None = None  # unknown until the first call
+
+    def __call__(self, arrays: list[Native]) -> list[Native]:
+        if self._compiles is None:
+            return self._listening(arrays)
+        if self._compiles:
+            self._compiles = False
+            # One that branches on values or leaves JAX cannot be traced. It runs eagerly, as do its own errors.
+            with suppress(Exception):
+                self.traced = jaxpr_as_fun(jax.make_jaxpr(self.eager)(arrays))
+        return self.eager(arrays) if self.traced is None else [jnp.asarray(y) for y in self.traced(*arrays)]
+
+    def _listening(self, arrays: list[Native]) -> list[Native]:
+        def listen(event: str, duration: float, **_: object) -> None:
+            self._compiles = self._compiles or event == COMPILES
+
+        self._compiles = False
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        try:
+            return self.eager(arrays)
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listen)
 
 
 class Jax(Adapter):
@@ -41,7 +82,8 @@ class Jax(Adapter):
 
     def write(self, values: Vector, like: Native) -> Native:
         if isinstance(values, np.ndarray):
-            return jax.device_put(shaped(values, like.dtype, like.shape), like.sharding if like.committed else None)
+            array = shaped(values, like.dtype, like.shape)
+            return jax.device_put(array, like.sharding) if like.committed else _copy(array)
         if jnp.iscomplexobj(like):
             values = jax.lax.complex(values[0::2], values[1::2])
         return values.astype(like.dtype).reshape(like.shape).copy()
@@ -56,7 +98,7 @@ class Jax(Adapter):
 
     def copies(self, arrays: Sequence[Native]) -> list[Native]:
         """JAX's arrays cannot be overwritten, but a jitted function can donate them, which deletes them."""
-        return list(jax.device_put(list(arrays), may_alias=False))
+        return [_copy(array.astype(array.dtype) if getattr(array, "weak_type", False) else array) for array in arrays]
 
     def unchanged(self, array: Native, original: Native) -> bool:
         return not array.is_deleted()
@@ -80,13 +122,11 @@ class Jax(Adapter):
         children, structure = jax.tree_util.tree_flatten_with_path(value, is_leaf=lambda child: child is not value)
         return [(_key(path[0]), child) for path, child in children], structure.unflatten
 
-    def stage(self, function: Function, arrays: list[Native]) -> Function:
-        """Trace once: called afresh, a function would compile its scans and loops again for every probe."""
-        try:
-            staged = jaxpr_as_fun(jax.make_jaxpr(function)(arrays))
-        except Exception:  # it branches on values or leaves JAX, so it runs eagerly; an error of its own recurs there
-            return function
-        return lambda values: [jnp.asarray(y) for y in staged(*values)]
+    def stage(self, function: Function) -> Function:
+        return _Staged(function)
+
+    def guarded(self, function: Function, error: Exception) -> Function | None:
+        return function.eager if isinstance(function, _Staged) and function.traced else None
 
     def vjp(
         self,

@@ -229,7 +229,7 @@ def _kink_allowance(inquiry: Inquiry, line: Line, witness: Reading) -> float:
             return 0.0
         jumps = abs(a - b)
         return dot(jumps, indicator(jumps > least_jump(inquiry.precision) * (abs(a) + abs(b) + rms(a) / 8), jumps))
-    if witness.scatter < 8 * witness.floor:
+    if witness.scatter < 2 * witness.floor:
         return 0.0
     return 3 * witness.scatter * math.sqrt(total(indicator(witness.dx != 0, witness.dx))) / witness.step
 
@@ -279,6 +279,10 @@ def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) ->
     allowed += _kink_allowance(inquiry, line, first)
     if abs(first.residual) < allowed * first.step + first.sigma:
         return Dismissed.ACCEPTED if first.score > SIGMAS else Dismissed.FAINT
+    # Near kinks, a direction that was picked for its residuals lines up with their bias. The claim nearby shows that.
+    doubtful = first.scatter > 1.3 * first.floor and first.score < GROSS
+    if doubtful and _nearby(inquiry, line, first, first.residual / first.step) is Dismissed.REFUTED:
+        return Dismissed.REFUTED
     if (repeated := _repeated(line, first, allowed)) is None:
         return Dismissed.FAINT
     gap, sigma, witness = repeated

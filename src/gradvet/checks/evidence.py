@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..formats import FLOAT64
 from ..measure.cells import Host
 from ..measure.rungs import Rung
 from . import power
@@ -14,17 +15,28 @@ from .inquiry import Inquiry
 # one entry, and the second where a direction can line up with the error over many.
 ALONE, TOGETHER = 2.8, 2.0
 MANY = 64
+ONE_KINK = 3.2  # the deviations that one kink can add to every probe of a cell
 ONE_SIDED = 4.0  # a probe whose entries all have one sign shows an error that sums to zero this much less
 
 
 def variance(inquiry: Inquiry, rung: Rung) -> Host:
     """By cell, the variance of a residual if the gradient is right."""
-    ports = rung.patch.ports
+    ports, state = rung.patch.ports, (len(rung.probes), inquiry.noise_version)
+    if rung.judged is not None and rung.judged[0] == state:
+        return rung.judged[1]
     noise = max(inquiry.backward_noise(port) for port in ports)
     # Residuals so small that even an accepted error would have given larger ones need no looking into.
-    accepted = max(inquiry.rtol, inquiry.standard.rounding) / float(power.factor(len(rung.probes)))
+    accepted = max(inquiry.rtol, inquiry.standard.rounding) / power.factor(len(rung.probes))
     spread = np.maximum(rung.floor, rung.scatter) + (noise**2 + accepted**2 / len(ports)) * rung.size
-    return np.where(rung.count > 0, np.maximum(spread, np.finfo(np.float64).tiny), np.inf)
+    rung.judged = state, np.where(rung.count > 0, np.maximum(spread, FLOAT64.least), np.inf)
+    return rung.judged[1]
+
+
+def _threshold(rung: Rung, count: float | Host) -> float | Host:
+    """The mean square residual, in variances, above which one cell is suspect. Among many, some lie next to a kink."""
+    cells = rung.patch.cells.count
+    high = power.high(np.maximum(count, 1), cells)
+    return high if cells < MANY else np.maximum(high, ONE_KINK**2 * (rung.scatter > 1.5 * rung.floor))
 
 
 def suspects(inquiry: Inquiry, rung: Rung) -> Host:
@@ -33,7 +45,7 @@ def suspects(inquiry: Inquiry, rung: Rung) -> Host:
     if len(rung.patch.ports) == 1:
         valid &= rung.patch.least > 0
     expected = variance(inquiry, rung)
-    found = valid & (rung.square > expected * power.high(np.maximum(rung.count, 1), len(expected)))
+    found = valid & (rung.square > expected * _threshold(rung, rung.count))
     if len(expected) == 1 or found.any() or not valid.any():
         return found
     ratios, shares = (rung.square / expected)[valid], expected[valid] / expected[valid].sum()
@@ -54,15 +66,13 @@ def deviation(inquiry: Inquiry, rung: Rung) -> Host:
 
 def bounds(inquiry: Inquiry, rung: Rung, count: float | None = None) -> Host:
     """By cell, or by input for several: the error that would have been found, with `count` probes or those made."""
-    cells, entries = rung.patch.cells.count, rung.patch.entries
-    margin = np.maximum(
-        power.factor(rung.count if count is None else count, cells), TOGETHER if entries >= MANY else ALONE
-    )
+    entries, probes = rung.patch.entries, rung.count if count is None else count
+    margin = np.maximum(np.sqrt(_threshold(rung, probes) / power.low(probes)), TOGETHER if entries >= MANY else ALONE)
     if entries == 1:  # each probe moves the entry by at least 0.5/RMS of the reach
         margin = np.minimum(margin, 2.5 * power.SUSPECT)
     elif rung.inward is not None:
         margin = margin * ONE_SIDED
-    return np.nan_to_num(deviation(inquiry, rung) * margin, nan=0.0, posinf=np.inf)
+    return np.where(rung.patch.least > 0, deviation(inquiry, rung) * margin, 0.0)
 
 
 def combined(alone: Host, deviations: Host, counts: Host) -> float:
@@ -72,7 +82,7 @@ def combined(alone: Host, deviations: Host, counts: Host) -> float:
         return float(alone.max())
     squares = (deviations / top) ** 2
     degrees = squares.sum() ** 2 / (squares**2 / np.maximum(counts, 1)).sum()
-    margin = max(float(power.factor(degrees)), TOGETHER if degrees >= MANY else ALONE)
+    margin = max(power.factor(max(min(int(degrees), 256), 1)), TOGETHER if degrees >= MANY else ALONE)
     return max(float(alone.max()), min(margin * top * math.sqrt(squares.sum()), float(np.linalg.norm(alone))))
 
 

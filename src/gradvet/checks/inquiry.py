@@ -67,6 +67,7 @@ class Inquiry:
         self.looked_nearby = False
         self.repeats: bool | None = None  # whether two calls at one point agree, once that is known
         self.forward_noise = 0.0  # relative to the outputs, once it has been measured
+        self.noise_version = 0  # counts the changes to what is known of the noise
         self._backward_noise: dict[Port, float] = {}
         self._noise: Vector | None = None  # the same, entry by entry
         self._free: dict[Port, Vector] = {}
@@ -256,7 +257,7 @@ class Inquiry:
         self.note_forward_noise(self.forward_noise)
 
     def note_forward_noise(self, noise: float) -> None:
-        self.forward_noise = noise
+        self.forward_noise, self.noise_version = noise, self.noise_version + 1
         hidden_half = min(noise, max(self._backward_noise.values(), default=0.0)) > HALF_NOISE
         if hidden_half and self.settings.resolution is None:
             self.outcome.required = max(self.outcome.required, PRECISIONS[BFLOAT16].required)

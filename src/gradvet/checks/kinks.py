@@ -86,7 +86,10 @@ class _Hull:
         away /= np.abs(away).max()
         shift = np.zeros(self.inquiry.subject.x.shape[0])
         shift[self.places] = away * np.abs(self.shifts).max()
-        sides = [self.near(self.inquiry.subject.vector(sign * shift)) for sign in (1, -1)]
+        # Entries whose kinks bend the other way reach their steepest slope on the other side.
+        bends = np.ones(len(shift))
+        bends[self.places] = np.sign((np.array(self.shifts) * np.array(self.seen)).sum(0))
+        sides = [self.near(self.inquiry.subject.vector(each)) for each in (shift, -shift, shift * bends)]
         most = max(float(found @ away) for found in (*self.seen, *sides) if found is not None)
         claimed = float(self.claimed @ away)
         return (claimed, most) if claimed - most > 2 * float(self.margin() @ np.abs(away)) else None

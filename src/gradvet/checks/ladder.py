@@ -23,6 +23,7 @@ MODERATE = 16
 ROUGH = 3.0  # a scatter of this many floors, in variance, may come from the step's length
 BETTER = 0.8  # a step is an improvement if it shrinks the bound to this share
 SHARP = 0.05  # the relative noise below which a step shows a cell's slope
+MANY_ENTRIES = 16
 MOST_PURSUITS = 6
 
 
@@ -152,7 +153,7 @@ class Ladder:
     def _walk(self, start: Rung, factor: float) -> bool:
         """Go one way while that helps, or while nothing yet is good enough. Returns whether it helped."""
         precision, rung, helped = self.inquiry.precision, start, False
-        while self.prospect(FEW) > self.inquiry.aim and self._wanted():
+        while self._wanted() and self.prospect(FEW) > self.inquiry.aim:
             step = rung.step * factor
             if factor < 1:
                 if step < precision.shortest * 0.99 or not self._is_rough(rung):
@@ -182,12 +183,13 @@ class Ladder:
     def repeat(self) -> None:
         """Probe again at the best steps, for as long as that is worth it."""
         inquiry = self.inquiry
-        self._note_noise(min(self.rungs, key=lambda rung: float(np.median(evidence.deviation(inquiry, rung)))))
+        if not self._brief:
+            self._note_noise(min(self.rungs, key=lambda rung: float(np.median(evidence.deviation(inquiry, rung)))))
         for rung in sorted(self.rungs, key=lambda rung: rung.step):
             if rung.excused.any():
                 self._review(rung)
-        most = FEW + 2 if self._brief else MOST_PROBES
-        while True:
+        most = min(FEW + 2 * len(self.ports), MODERATE) if self._brief else MOST_PROBES
+        while self._wanted():
             now, limit = (b / self._norms / math.sqrt(self._share) for b in (self.bounds(), self.prospects(most)))
             few = len(self._most_needed().probes) < FEW and not self._brief  # so few leave the limit in doubt
             needed = (now > inquiry.outcome.required) & (limit <= inquiry.outcome.required * (3 if few else 1.15))
@@ -202,6 +204,8 @@ class Ladder:
 
     def _most_needed(self) -> Rung:
         """The rung that suits the cell with the coarsest bound."""
+        if len(self.rungs) == 1:
+            return self.rungs[0]
         table = np.array([evidence.deviation(self.inquiry, rung) for rung in self.rungs])
         if len(self.ports) > 1:
             return self.rungs[int(np.median(table / self._norms.clip(None, 1e300), axis=1).argmin())]
@@ -219,7 +223,9 @@ class Ladder:
         scales = [self.inquiry.scales[port] for port in self.ports]
         self._brief = briefly
         self.climb(Scale.TYPICAL)
-        rough = not briefly and self._unsatisfied() and self._is_rough(self.rungs[0])
+        # Where many entries are moved at once and every cell has a value, a scale that moves some less only hides those.
+        apt = self._entries < MANY_ENTRIES or self._hopeless()
+        rough = not briefly and apt and self._unsatisfied() and self._is_rough(self.rungs[0])
         if rough or any(each.mixed for each in scales):
             self.climb(Scale.OWN)
         if not briefly and self._unsatisfied() and all(Scale.UNIT in each.choices for each in scales):

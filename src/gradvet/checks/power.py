@@ -37,6 +37,7 @@ def low(degrees: float | Host) -> float | Host:
     return _lows()[np.minimum(degrees, 256).astype(np.intp)]
 
 
-def factor(degrees: float | Host, cells: float = 1) -> float | Host:
+@cache
+def factor(degrees: int) -> float:
     """The error, in standard deviations of one probe, that this many probes find suspect in all but MISS of runs."""
-    return np.sqrt(high(np.maximum(degrees, 1), cells) / low(degrees))
+    return math.sqrt(high(degrees) / low(degrees))

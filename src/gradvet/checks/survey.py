@@ -32,10 +32,12 @@ def _together(inquiry: Inquiry, ports: Sequence[Port]) -> Ladder:
 
     def scale_of(kind: Scale) -> tuple[Vector, Host]:
         scales = {port: inquiry.scale(port, kind) for port in ports}
+        if len(ports) == 1:
+            return scales[ports[0]], np.array([inquiry.least(ports[0], kind, scales[ports[0]])])
         effects = np.array(
             [0.0 if inquiry.standings[p].zero else norm(claim.slopes[p.span] * scales[p]) for p in ports]
         )
-        middle = np.median(effects[effects > 0]) if effects.any() else 1.0
+        middle = np.sort(effects[effects > 0])[np.count_nonzero(effects) // 2] if effects.any() else 1.0
         weights = dict(
             zip(ports, np.where(effects > 0, middle / effects, 1.0).clip(1 / limit, limit).tolist(), strict=True)
         )

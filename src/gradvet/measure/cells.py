@@ -37,6 +37,8 @@ class Fold:
 
     def reduce(self, values: Vector, operation: str = "sum", neutral: float = 0.0) -> Host:
         xp = namespace(values)
+        if not self.kept:
+            return np.array([float(getattr(values, operation)())])
         others = tuple(axis for axis in range(len(self.shape)) if axis not in self.kept)
         folded = (
             getattr(xp, operation)(values.reshape(self.shape), axis=others) if others else values.reshape(self.shape)
@@ -85,7 +87,8 @@ class Cells:
         return self.inputs.count
 
     def over_outputs(self, values: Vector) -> Host:
-        return sum((fold.reduce(values[span]) for span, fold in self.outputs), np.zeros(self.count))
+        sums = [fold.reduce(values[span]) for span, fold in self.outputs]
+        return sums[0] if len(sums) == 1 else sum(sums, np.zeros(self.count))
 
     def outputs_of(self, chosen: Host, like: Vector) -> Vector:
         """1 at the outputs of the chosen cells, in a vector `like` the outputs."""

@@ -35,6 +35,9 @@ class Line:
             projected = subject.domains.get(self.port.path, Domain()).project is not None
             if not taken > (0.05 if projected else 0.6) * step:
                 return None
+            sub_spacing = step < 2 * self.port.format.eps and not projected
+            if sub_spacing and norm(found.dx - self.direction * taken) > 0.15 * taken * length:
+                return None
             step = step if projected or abs(taken / step - 1) < 1e-3 else taken
             reading = read(self.claim, found, step, self.watched)
         except Outside:

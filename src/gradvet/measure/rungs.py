@@ -94,6 +94,7 @@ class Rung:
         self._sums = np.zeros((5, patch.cells.count))
         self.square, self.floor, self.scatter, self.size, self.change = self._sums
         self.excused = np.zeros(patch.cells.count, bool)  # cells whose residuals are put down to the step
+        self.judged: tuple[object, Host] | None = None  # where the checks keep their variance, with its inputs
         self.examined = 0  # how many probes it had when its residuals were last looked into
 
     @property

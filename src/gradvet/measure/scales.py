@@ -9,7 +9,7 @@ from ..subject.domain import Domain
 from ..subject.port import Port
 from ..subject.subject import Subject
 from ..terms import Vector
-from ..vectors import indicator, peak, sample
+from ..vectors import at_least, indicator, peak, sample
 
 MEDIAN_TO_RMS = 1.48  # for normal entries
 SMALL = 1 / 16  # an input below this size may be small by accident, in a function whose scale is 1
@@ -66,9 +66,9 @@ class Scales:
         xp, sizes = self._xp, abs(self._x)
         if scale is Scale.OWN:
             least = self._port.format.least / self._port.format.eps
-            sizes = xp.where(sizes > 0, xp.clip(sizes, least, None), self.typical)
+            sizes = xp.where(sizes > 0, at_least(sizes, least), self.typical)
         else:
-            sizes = xp.clip(sizes, self.typical if scale is Scale.TYPICAL else 1.0, None)
+            sizes = at_least(sizes, self.typical if scale is Scale.TYPICAL else 1.0)
         if self._domain.bounded and scale is not Scale.UNIT:
             room = xp.minimum(self._x - self._domain.low, self._domain.high - self._x)
             sizes = xp.where(

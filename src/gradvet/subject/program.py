@@ -120,8 +120,7 @@ class Program:
     def start(self, read: Callable[[list[Native]], T]) -> T:
         """The first call, at the given point. It learns what the function writes to, and what state it uses."""
         with nullcontext() if self.wide else self.state.watch():
-            if self.rules is None:
-                self._stage()
+            self._staged = self.adapter.stage(self.function) if self.rules is None else None
             result, self.overwrites = self._adapting(self._watched(lambda arrays: read(self._call(arrays))), {})
         return result
 
@@ -130,9 +129,9 @@ class Program:
         try:
             return self.attempt(action, changes)
         except Exception as error:
-            if (guarded := self.adapter.guarded(self.function, error)) is None:
+            if (guarded := self.adapter.guarded(self._staged or self.function, error)) is None:
                 raise
-            self.function = guarded
+            self.function, self._staged = guarded, None
         return self.attempt(action, changes)
 
     def runs_frozen(self, active: Sequence[int]) -> bool:
@@ -144,10 +143,6 @@ class Program:
         except Exception:
             return False
         return True
-
-    def _stage(self) -> None:
-        if type(self.adapter).stage is not Adapter.stage:
-            self._staged = self.attempt(lambda arrays: self.adapter.stage(self.function, arrays), {})
 
     def run(self, changes: Changes, read: Callable[[list[Native]], T]) -> T:
         """`read(outputs)`, called before anything is undone: an output may be a view of an input."""
@@ -166,7 +161,7 @@ class Program:
             if self.rules is not None:
                 outputs = self._before_rule(arrays)
                 return read(self.rules.pull(arrays, active, cotangents, self.packed), [True] * len(cotangents), outputs)
-            trace = self.adapter.vjp(self.function, arrays, active, self.held)
+            trace = self.adapter.vjp(self._staged or self.function, arrays, active, self.held)
             return read(dict(zip(active, trace.pull(cotangents), strict=True)), trace.tracked, trace.outputs)
 
         return self._on_own_copies(backward, changes)
@@ -178,8 +173,8 @@ class Program:
             if self.rules is not None:
                 self._before_rule(arrays)
                 return read(self.rules.push(arrays, self.checked, tangents))
-            nested = self.nests_forward
-            return read(self.adapter.jvp(self.function, arrays, self.checked, self.held, tangents, nested=nested))
+            function, nested = self._staged or self.function, self.nests_forward
+            return read(self.adapter.jvp(function, arrays, self.checked, self.held, tangents, nested=nested))
 
         return self._on_own_copies(forward, changes)
 
