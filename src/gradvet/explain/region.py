@@ -40,7 +40,7 @@ class _Search:
         self.wrong = probes.wrong_cells()
         if place is not None:
             self.wrong |= self.cells_of(np.arange(self.port.size) == place)
-        self.box = Box.whole(self.port)
+        self.box = self.of_cells = Box.whole(self.port)
 
     def cells_of(self, entries: Host) -> Host:
         return self.gauge.cells.inputs.reduce(self.gauge.subject.vector(entries)) > 0
@@ -60,7 +60,7 @@ class _Search:
         marked = [marginal(wrong, k) > 0 for k in range(len(axes))]
         for k, axis in enumerate(axes):
             across = right[np.ix_(*(m | (j == k) for j, m in enumerate(marked)))]
-            self.box = self.box.narrowed(axis, _widened(marked[k], marginal(across, k) > 0))
+            self.box = self.of_cells = self.box.narrowed(axis, _widened(marked[k], marginal(across, k) > 0))
 
     def _shows(self, axis: int, chosen: Positions | Host) -> bool:
         """Whether there is an error at the chosen positions, within the box."""
@@ -181,11 +181,17 @@ def of_zeros(probes: Probes, place: int | None, zeros: Vector) -> Box | None:
 
 
 def confined(probes: Probes, place: int | None) -> tuple[Box, list[Probe]] | None:
-    """A part that holds the error, and probes of it, if an error like that would have shown elsewhere and does not."""
+    """A part that holds the error, and probes of it. Where faint entries blur its edges, the cells' own box may do."""
     search = _searched(probes, place, None)
-    if search.port.size - search.box.size < min(FEW, search.port.size / 4):
-        return None
-    mask = search.box.mask()
+    for box in dict.fromkeys([search.box, search.of_cells]):
+        if box.port.size - box.size >= min(FEW, box.port.size / 4) and (inside := _proof(search, box)) is not None:
+            return box, inside
+    return None
+
+
+def _proof(search: _Search, box: Box) -> list[Probe] | None:
+    """Probes of the box, if an error like the one in it would have shown outside, and does not."""
+    probes, mask = search.probes, box.mask()
     cells = search.cells_of(mask)
     if (cells & search.cells_of(~mask)).any():
         inside, outside = [search.probe(mask)], [search.probe(~mask, blind=blind) for blind in (False, True)]
@@ -199,7 +205,7 @@ def confined(probes: Probes, place: int | None) -> tuple[Box, list[Probe]] | Non
     expected, found = np.sum([_shown(probes.gauge, probe, share, each) for probe in outside], axis=0)
     excused = min(DWARFED * share**0.5, probes.gauge.inquiry.standard.excusable)
     clean = expected > CONTRAST * max(found, 2.0) and is_quiet(outside, excused=excused)
-    return (search.box, inside) if clean else None
+    return inside if clean else None
 
 
 def _size(probe: Probe) -> Host:
