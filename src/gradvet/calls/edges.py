@@ -19,7 +19,7 @@ from .options import Options
 
 
 def edges(f: Callable[..., Any], /, *args: Any, **options: Any) -> Edges:
-    """Check the gradient of `f` where entries of `args` are huge, tiny, denormal, negative, zero, tied, infinite or NaN.
+    """Check the gradient of `f` where entries are huge, tiny, denormal, negative, zero, tied, infinite or NaN.
 
     `args` is an ordinary point to start from. Each of the result's `points` is right, wrong, imprecise or undecidable,
     and only a wrong one fails. The options are those of `check`, without `reference` and `resolution`.

@@ -9,21 +9,17 @@ import numpy as np
 
 from ..measure.cells import Host
 from ..measure.draws import Draws
-from ..measure.precision import precision_of
 from ..measure.rays import doubles
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
-from ..vectors import finite_part, norm, rms
-from .derivatives import CHECKS
 from .extremes import Extreme, Site, extremes
+from .limits import Limits
 from .outcome import Settings
 from .slope import Ground, Judged, Status
 from .spot import Instruments, Spot, Way
-from .twin import ALIKE, LARGEST
 
 MOST_SITES = 3  # entries whose derivatives are measured at one point
 MOST_TIED = 4096  # entries that are moved together
-REFERRALS = 24  # points that get the whole check, which costs hundreds of evaluations
 
 
 @dataclass(frozen=True)
@@ -39,17 +35,6 @@ class Visit:
     claims: dict[Site, float] = field(default_factory=dict)
 
 
-def twin_of(subject: Subject) -> Subject | None:
-    """The same function in float64, if it has that and it is more precise."""
-    with suppress(Outside):
-        if precision_of(subject).format.eps > 1e-10 and subject.x.shape[0] + subject.y.shape[0] <= LARGEST:
-            wide = subject.widened()
-            y = doubles(subject.y)
-            alike = norm(doubles(wide.y) - y) <= ALIKE * norm(y) or not norm(doubles(wide.y)) > 1e-3 * norm(y)
-            return wide if alike and precision_of(wide).format.eps < precision_of(subject).format.eps else None
-    return None
-
-
 class Hunt:
     """`inputs` are the user's own: above first order the subject has cotangents too, which stay as they are."""
 
@@ -57,13 +42,12 @@ class Hunt:
         self.subject, self.settings, self.inputs = subject, settings, inputs
         self.draws = Draws(settings.seed)
         self.x = doubles(subject.x)
-        usual = (rms(subject.y) or 1.0) / (rms(finite_part(subject.x)) or 1.0)
-        self.instruments = Instruments(subject, twin_of(subject), usual, settings.rtol)
+        self.instruments = Instruments.of(subject, settings.rtol)
         self._cotangent = doubles(subject.rounded(self._signed(subject.y.shape[0]), subject.outputs))
         for port in exempt:
             self._cotangent[port.span] = 0.0
         self._fed: dict[Site, Host] = {}
-        self._referrals = 0
+        self._limits = Limits(settings)
 
     def _signed(self, size: int) -> Host:
         return self.draws.signed(size).vector(self.subject)
@@ -99,35 +83,12 @@ class Hunt:
             tied = [Site(site.port, place) for site in tied for place in range(min(site.port.size, MOST_TIED))]
         return [(site,) for site in sites] + [tuple(tied)] * (len(tied) > 1)
 
-    def _referred(self, spot: Spot, mode: str, way: Way, found: Judged) -> Judged:
-        """At a kink or a tie only the gradients all around the point decide, and the whole check looks at those."""
-        self._referrals += 1
-        if self._referrals <= REFERRALS and np.isfinite(spot.x).all():
-            with suppress(Outside):
-                faults = CHECKS[mode](spot.here, self.settings).outcome.faults
-                if {fault.port.path for fault in faults} & {site.port.path for site in way}:
-                    return found
-        return found.undecided("it differs from the slope along this entry, but that was not confirmed at this tie")
-
-    def _confirmed(self, spot: Spot, mode: str, ways: list[Way], way: Way, claim: float, found: Judged) -> Judged:
-        """What is left of a disagreement once the limits of differences are allowed for."""
-        if found.ground is Ground.KINK or spot.is_projected(way):
-            return self._referred(spot, mode, way, found)
-        if not math.isfinite(claim):
-            smooth = spot.is_smooth(ways, self.draws)
-            return found if smooth else found.undecided("f is not smooth, or too steep, in another entry")
-        if spot.is_borne_out(mode, way, claim, found):
-            return found
-        if spot.hides_structure(way):
-            return found.undecided("f may change on a finer scale than any step here resolves")
-        return self._referred(spot, mode, way, found) if spot.is_tied(way) else found
-
     def _judged(self, spot: Spot, mode: str, ways: list[Way]) -> Iterator[tuple[Way, float, Judged]]:
         for way in ways:
             claim = spot.claim(mode, way, spot.here)
             found = spot.judge(way, claim)
             if found.status is Status.WRONG:
-                found = self._confirmed(spot, mode, ways, way, claim, found)
+                found = self._limits.confirmed(spot, mode, ways, way, claim, found)
             yield way, claim, found
 
     def visit(self, extreme: Extreme, modes: Sequence[str], below: tuple[str, ...]) -> Iterator[Visit]:

@@ -161,7 +161,11 @@ class Parity:
             piece = replace(
                 self._piece(port, "inputs"), scale=scale, beside=0.0 if beside is None else beside[port.span]
             )
-            found.append(self._compared(gap, piece, "reverse", port, grain / np.maximum(scale, 1.0)))
+            found.append(
+                self._compared(
+                    gap, piece, "reverse", port, grain * min(len(self._y) / port.size, 1.0) / np.maximum(scale, 1.0)
+                )
+            )
         return found, gap
 
     def reverse(self) -> list[Compared]:
@@ -185,7 +189,13 @@ class Parity:
                 return np.where(self._used != 0, doubles(found) / factor, 0.0)
 
             gap, scale = Gap(self.jitters, pushed), np.maximum(self._scale(port), 1.0)
-            blur = BLUR * self.precision.format.eps * np.abs(finite(self._y)) * peak(tangent[port.span] / scale)
+            blur = (
+                BLUR
+                * self.precision.format.eps
+                * np.abs(finite(self._y))
+                * peak(tangent[port.span] / scale)
+                * min(len(self._y) / port.size, 1.0)
+            )
             found = [self._compared(gap, piece, "forward", port, blur[piece.span]) for piece in pieces]
             yield min(
                 found,

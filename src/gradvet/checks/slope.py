@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
+from ..formats import FLOAT16, Format
 from ..measure.rays import Ray, Slope, Slopes
 from .inquiry import RTOL
 
@@ -44,6 +45,10 @@ class Judged:
         return replace(self, status=Status.UNDECIDABLE, detail=detail)
 
 
+def least_normal(format: Format) -> float:
+    return format.least / format.eps if format is FLOAT16 else format.least
+
+
 def _overlap(a: Slope, b: Slope) -> bool:
     return abs(a.value - b.value) <= MARGIN * (a.error + b.error)
 
@@ -72,8 +77,9 @@ class Probe:
 
     def _excess(self, claim: float, slope: Slope) -> float:
         """How far the claim lies from a slope, beyond what is accepted."""
+        format = self.own.precision.format
         accepted = max(RIGHT * self.own.precision.rounding, RTOL if self.rtol is None else self.rtol)
-        return abs(claim - slope.value) - accepted * slope.gross
+        return abs(claim - slope.value) - accepted * slope.gross - least_normal(format) * format.eps
 
     def _agrees(self, claim: float, slope: Slope) -> bool:
         return self._excess(claim, slope) <= slope.error
@@ -88,6 +94,8 @@ class Probe:
     def _kink(self, claim: float, found: Slopes) -> Judged | None:
         """Where each side has a slope of its own, anything between the two is right."""
         low, high = sorted(found.sides, key=lambda side: side.value)
+        if found.central.step > max(self.scales[0], 1.0):
+            return None
         if found.central.smooth or not low.error + high.error < BLUNT * (high.value - low.value):
             return None
         inside = low.value <= claim <= high.value or any(self._agrees(claim, side) for side in found.sides)
@@ -106,9 +114,8 @@ class Probe:
                 smooth.append(slope)
                 if self._is_sharp(slope):
                     break
-            elif (kink := self._kink(claim, found)) is not None and kink.status is Status.RIGHT:
-                if not any(self._is_sharp(known, self.usual) for known in smooth):
-                    return kink
+            elif not smooth and (kink := self._kink(claim, found)) is not None and kink.status is Status.RIGHT:
+                return kink
         best = min(smooth, key=lambda slope: slope.error, default=None)
         return Judged(Status.RIGHT, Ground.SLOPE, slope=best) if best and self._is_sharp(best, self.usual) else None
 
@@ -138,10 +145,11 @@ class Probe:
 
     def _without_slope(self, claim: float) -> Judged:
         found = self._all()[::-1]
-        kinks = [kink for each in found if (kink := self._kink(claim, each)) is not None]
+        near = [each for each in found if each.central.step <= self.scales[0]]
+        kinks = [kink for each in near if (kink := self._kink(claim, each)) is not None]
         if len(kinks) > 1 and kinks[0].slope is not None and self.fits(kinks[0].slope):
             return next((kink for kink in kinks if kink.status is Status.RIGHT), kinks[len(kinks) // 2])
-        for side in (side for each in found for side in each.sides):
+        for side in (side for each in found for side in each.sides if side.step <= max(self.scales[0], 1.0)):
             if side.smooth and self._is_sharp(side, self.usual) and self._agrees(claim, side):
                 return Judged(Status.RIGHT, Ground.ONE_SIDE, "f has a slope on one side only", side)
         return Judged(
@@ -163,7 +171,11 @@ class Probe:
         """The error of an own slope. The float64 one at the same step has the same truncation, which then drops out."""
         if self.fine is self.own:
             return slope.error + abs(slope.value - truth.value)
-        return slope.floor + abs(slope.value - self.fine.at(slope.step).central.value)
+        fine = self.fine.at(slope.step).central
+        if not abs(fine.value - truth.value) <= fine.error + truth.error:
+            return math.inf  # this step passes over structure that shorter ones resolve
+        offset = abs(self.own.value - self.fine.value) / slope.step
+        return slope.floor + abs(slope.value - fine.value) + offset
 
     def _disputed(self, claim: float, truth: Slope) -> bool:
         """Whether some step tells another story than `truth`: a rounding inside f, or structure finer than a step."""
@@ -190,10 +202,9 @@ class Probe:
         for slope in (found.central for found in self._first()):
             if slope.smooth and self._is_sharp(slope) and slope.gross > self.own.precision.format.most:
                 return Judged(Status.UNDECIDABLE, detail="the slope does not fit the dtype", slope=slope)
-        for slope in (found.central for found in self._all() if math.isfinite(claim)):
-            if slope.smooth and slope.error <= self.own.precision.aim * slope.gross and self._agrees(claim, slope):
-                if slope.error <= 4 * (self.truth() or slope).error or slope.error <= RTOL * slope.gross:
-                    return Judged(Status.RIGHT, Ground.SLOPE, slope=slope)
+        for slope in (found.central for found in self._all()):
+            if slope.smooth and slope.error <= RTOL * slope.gross and self._agrees(claim, slope):
+                return Judged(Status.RIGHT, Ground.SLOPE, slope=slope)
         if (truth := self.truth()) is None:
             return self._without_slope(claim)
         found = Judged(Status.WRONG, Ground.SLOPE, slope=truth)

@@ -1,22 +1,22 @@
 """One function at one extreme point: its derivatives at a few entries, and what can be said of them."""
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..formats import FLOAT16
+from ..formats import FLOAT64
 from ..measure.cells import Host
-from ..measure.draws import Draws
+from ..measure.precision import precision_of
 from ..measure.rays import Ray, doubles
 from ..subject.subject import Outside, Subject
+from ..vectors import finite_part, norm, rms
 from .extremes import Site
-from .slope import Ground, Judged, Probe, Status
+from .slope import Judged, Probe, Status, least_normal
+from .twin import ALIKE, LARGEST
 
-CONTROLS = (1017.3, 61.7)  # magnitudes at which both long and short steps can be taken; neither is a round number
 APART = 4.0  # scales closer than this are one scale
 Way = tuple[Site, ...]
 """Entries that move together."""
@@ -24,12 +24,32 @@ Way = tuple[Site, ...]
 
 @dataclass(frozen=True)
 class Instruments:
-    """A function, its float64 twin if it has one, and the size of its slopes at an ordinary point."""
+    """A function, its float64 twin if it has one, and the size of its slopes at an ordinary point.
+
+    A twin whose value is not `alike` may be another function, so it can only speak in the gradient's defence.
+    """
 
     subject: Subject
-    wide: Subject | None
     usual: float
     rtol: float | None
+    wide: Subject | None = None
+    alike: bool = False
+
+    @classmethod
+    def of(cls, subject: Subject, rtol: float | None) -> "Instruments":
+        alone = cls(subject, (rms(subject.y) or 1.0) / (rms(finite_part(subject.x)) or 1.0), rtol)
+        eps, y = precision_of(subject).format.eps, doubles(subject.y)
+        with suppress(Outside):
+            if eps > FLOAT64.eps and subject.x.shape[0] + len(y) <= LARGEST:
+                wide = subject.widened()
+                if precision_of(wide).format.eps < eps:
+                    return replace(alone, wide=wide, alike=norm(doubles(wide.y) - y) <= ALIKE * norm(y))
+        return alone
+
+    @property
+    def finest(self) -> "Instruments":
+        """With the twin, if there is one, in the place of the function."""
+        return Instruments(self.wide or self.subject, self.usual, self.rtol)
 
 
 class Spot:
@@ -45,7 +65,7 @@ class Spot:
 
     @cached_property
     def fine(self) -> Subject:
-        if (wide := self.instruments.wide) is not None:
+        if (wide := self.instruments.wide) is not None and self.instruments.alike:
             with suppress(Outside):
                 there = wide.at(wide.vector(self.x))
                 if np.isfinite(doubles(there.raw_y)[self.weights != 0]).all():
@@ -66,7 +86,12 @@ class Spot:
                 scales.append(scale)
         return scales
 
-    def _along(self, direction: Host, scales: list[float]) -> Probe:
+    @cached_property
+    def own_scales(self) -> Host:
+        """By entry. A zero has the scale of the other entries if they are small."""
+        return np.where(self.x == 0, self._scales(0.0)[0], np.abs(self.x))
+
+    def along(self, direction: Host, scales: list[float]) -> Probe:
         own = Ray(self.here, direction, self.weights)
         fine = own if self.fine is self.here else Ray(self.fine, direction, self.weights)
         return Probe(own, fine, scales, self.instruments.usual, self.instruments.rtol)
@@ -75,7 +100,7 @@ class Spot:
         if way not in self._probes:
             direction = np.zeros(len(self.x))
             direction[[site.at for site in way]] = 1.0
-            self._probes[way] = self._along(direction, self._scales(abs(float(self.x[way[0].at]))))
+            self._probes[way] = self.along(direction, self._scales(abs(float(self.x[way[0].at]))))
         return self._probes[way]
 
     def gradient(self, subject: Subject) -> Host:
@@ -94,6 +119,9 @@ class Spot:
         if self.is_projected(way):
             step = probe.scales[0] * probe.fine.precision.step
             direction = (doubles(probe.fine.point(step)) - doubles(probe.fine.point(-step))) / (2 * step)
+        return self.derivative(mode, direction, subject)
+
+    def derivative(self, mode: str, direction: Host, subject: Subject) -> float:
         if mode == "reverse":
             return float(self.gradient(subject)[direction != 0] @ direction[direction != 0])
         tangent = doubles(subject.push(subject.vector(direction), subject.x)[0])
@@ -111,46 +139,9 @@ class Spot:
 
     def _has_denormals(self) -> bool:
         sizes = np.abs(self.x)
-        normal = [p.format.least / (p.format.eps if p.format is FLOAT16 else 1) for p in self.here.inputs]
+        normal = [least_normal(port.format) for port in self.here.inputs]
         return bool(((sizes > 0) & (sizes < np.repeat(normal, [port.size for port in self.here.inputs]))).any())
-
-    # What tells a fault from a limit of differences
-
-    def is_smooth(self, ways: Sequence[Way], draws: Draws) -> bool:
-        """Whether f is smooth in all entries at once, and no slope overflows: one that does spoils others as 0·∞."""
-        for probe in map(self.probe, ways):
-            if (truth := probe.truth()) is None or not probe.fits(truth):
-                return False
-        scale = np.where(self.x == 0, self._scales(0.0)[0], np.abs(self.x))
-        return self._along(scale * doubles(draws.signed(len(scale)).vector(self.here)), [1.0]).truth() is not None
-
-    def is_borne_out(self, mode: str, way: Way, claim: float, found: Judged) -> bool:
-        """Whether the same derivative, computed in float64, sides with the differences."""
-        if self.fine is self.here or found.slope is None or found.ground is not Ground.SLOPE:
-            return False
-        with suppress(Outside):
-            return abs(self.claim(mode, way, self.fine) - found.slope.value) < abs(claim - found.slope.value) / 8
-        return False
 
     def is_tied(self, way: Way) -> bool:
         """Whether the point may be a kink that moving `way` alone does not show, such as a median's."""
         return bool((self.x == 0).any() or (np.abs(self.x) == abs(self.x[way[0].at])).sum() > 1)
-
-    def hides_structure(self, way: Way) -> bool:
-        """Whether f may change on a scale that no step here resolves, as x + sin(x) and floor(x) do at 1e20.
-
-        Such structure shows where the magnitudes are milder. An entry far below another may be absorbed in a sum.
-        """
-        probe = self.probe(way)
-        if max(probe.scales[0], 1.0) < math.sqrt(probe.fine.precision.format.eps) * self._sizes.max():
-            return True
-        logs = np.log(np.where(np.isfinite(self.x) & (self.x != 0), np.abs(self.x), 1.0))
-        reach = float(np.abs(logs).max())
-        controls = []
-        for size in CONTROLS if reach > math.log(CONTROLS[0]) else ():
-            milder = self.x * np.exp(np.where(np.abs(logs) > math.log(size), logs * (math.log(size) / reach - 1), 0.0))
-            with suppress(Outside):
-                spot = Spot(self.instruments, milder, self.weights)
-                controls += [spot.probe(way)] if spot.weights.any() else []
-        unseen = not controls and reach > math.log(CONTROLS[0])
-        return unseen or any(control.has_structure() for control in controls)

@@ -9,6 +9,7 @@ from ..formats import Format
 from ..measure.cells import Host
 from ..measure.gaps import Gap, finite, near_step
 from ..measure.precision import Precision
+from ..measure.stencil import ROUNDING
 from ..vectors import norm, rms
 from .inquiry import NOISE_MARGIN, RTOL
 from .twin import OUTLIER
@@ -80,7 +81,7 @@ class Tolerance:
         self.floor = precision.rounding * (self.reach - self.typical / 2) + piece.format.least
 
     def _is_accepted(self) -> bool:
-        """By default the error must be small for each entry's own size too: asinh'(1e20) = 0 adds nothing to a norm."""
+        """By default it must be small for each entry's size too: asinh'(1e20) = 0 adds nothing to a norm."""
         if self.rtol is not None:
             return norm(self.error) <= self.rtol * norm(self.sizes)
         weighted = norm(finite(self.error / self.reach)) <= RTOL * norm(finite(self.reach / self.reach))
@@ -101,10 +102,12 @@ class Tolerance:
         return Measured(agrees, place, float(each[place]), ulps, size, norm(error), whole, norm(noise), bound)
 
     def plainly(self) -> Measured:
-        """With no further evaluation. The difference itself stands for the noise, in the bound alone."""
+        """With no further evaluation. In the bound alone, the difference or one rounding stands for the noise."""
         found = self._measured(self.error, self.error * 0, 0.0)
-        margin = NOISE_MARGIN if len(self.error) >= GROUP else SIGMAS
-        return replace(found, bound=found.bound + margin * found.size)
+        margin, eps = NOISE_MARGIN if len(self.error) >= GROUP else SIGMAS, self.precision.format.eps
+        return replace(
+            found, bound=found.bound + margin * max(found.size, ROUNDING * eps * found.norm) + norm(self.floor) / 2
+        )
 
     def with_noise(self, *, kinks: bool, slack: Host | float = 0.0) -> Measured:
         """If the sides may round to different sides of `kinks`, an error that does not last is excused by their sway."""

@@ -9,7 +9,7 @@ from .reverse import Uncovered
 
 
 def untracked(subject: Subject, mode: str) -> list[Port]:
-    """The outputs that are exempt, since they carry no derivative while others do. Errors of f's derivative propagate."""
+    """The outputs that carry no derivative while others do. An error in f's derivative propagates."""
     if mode == "reverse":
         pulled = subject.pull(subject.zeros(subject.y.shape[0]) + 1)
         if pulled.uncovered:

@@ -53,6 +53,7 @@ class Ray:
         self._x, self._moved, self._watched = doubles(subject.x), direction != 0, np.flatnonzero(weights)
         self._u = weights[self._watched]
         self._y = doubles(subject.y)[self._watched]
+        self.value = float(self._u @ self._y)
         self.size = float(np.abs(self._x[self._moved] / direction[self._moved]).max())
         self._known: dict[float, Slopes] = {}
 

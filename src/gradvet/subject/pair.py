@@ -68,11 +68,11 @@ def _partners(own: Subject, other: Subject) -> dict[Port, int]:
             del free[found[port]]
     for port in (port for port in own.inputs if port not in found):
         for i, slot in free.items():
-            if slot.keys[0] == "params" and slot.shape == port.shape:
-                if np.array_equal(host(slot.adapter.read(slot.array)), host(own.x[port.span])):
-                    found[port] = i
-                    del free[i]
-                    break
+            alike = slot.keys[0] == "params" and slot.shape == port.shape
+            if alike and np.array_equal(host(slot.adapter.read(slot.array)), host(own.x[port.span])):
+                found[port] = i
+                del free[i]
+                break
     return {port: found[port] for port in own.inputs if port in found and not _is_unused(port, other, found[port])}
 
 
