@@ -3,6 +3,7 @@
 import inspect
 from functools import partial
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -80,6 +81,21 @@ def test_complex_values():
 @pytest.mark.parametrize("mode", ["reverse", "forward"])
 def test_a_custom_jvp_is_named(mode):
     assert operator(lambda x: jnp.sin(cube(jnp.tanh(x))), X, modes=mode).startswith("cube (custom_jvp), called at")
+
+
+def test_a_rule_made_by_a_librarys_decorator_has_the_users_name():
+    @jax.custom_gradient
+    def doubled(x):
+        return jnp.sin(x), lambda u: 2 * u * jnp.cos(x)
+
+    @eqx.filter_custom_vjp
+    def filtered(x):
+        return jnp.sin(x)
+
+    filtered.def_fwd(lambda _, x: (jnp.sin(x), None))
+    filtered.def_bwd(lambda _, u, perturbed, x: 2 * u * jnp.cos(x))
+    assert operator(lambda x: doubled(x * 2), X).startswith("doubled (custom_vjp), called at test_operator_jax.py")
+    assert operator(jax.vmap(filtered), X).startswith("filtered (custom_vjp)")
 
 
 def test_stop_gradient_is_named():

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +15,7 @@ from ..formats import FORMATS
 from ..terms import Native
 from .base import Function, Trace, restricted
 from .jax import Jax
-from .tape import Flow, Label, Operator, Recorder, Tape, site
+from .tape import LIBRARIES, Flow, Label, Operator, Recorder, Tape, site
 
 FRAMEWORK = os.path.dirname(jax.__file__) + os.sep
 CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "checkpoint": "jaxpr", "closed_call": "call_jaxpr"}  # and their bodies
@@ -40,10 +41,34 @@ def _is_library(jaxpr: Any) -> bool:
     return (jaxpr.debug_info.func_filename or "").startswith(FRAMEWORK)
 
 
+def _is_rule(primitive: str, body: Any) -> bool:
+    """JAX's own rules are nearly all custom_jvps, and `custom_gradient` makes a custom_vjp that looks like its own."""
+    return primitive == "custom_vjp_call" or (primitive in RULES and not _is_library(body))
+
+
+def _frames(equation: Any) -> list[Any]:
+    traceback = equation.source_info.traceback
+    return traceback.frames if traceback else []
+
+
+def _rule_name(equation: Any, body: Any) -> str:
+    """Where a library's decorator made the rule, the name is that of the user's outermost frame inside it."""
+    if (
+        body.eqns
+        and _is_rule(equation.primitive.name, body)
+        and (body.debug_info.func_filename or "").startswith(LIBRARIES)
+    ):
+        outside = {(frame.file_name, frame.line_num) for frame in _frames(equation)}
+        own = [frame for frame in _frames(body.eqns[0]) if not frame.file_name.startswith(LIBRARIES)]
+        if inside := list(takewhile(lambda frame: (frame.file_name, frame.line_num) not in outside, own)):
+            return inside[-1].function_name.rpartition(".")[2]
+    return body.debug_info.func_name
+
+
 def _holds_rule(equations: Sequence[Any]) -> bool:
     """Whether a rule that is not JAX's own lies anywhere within."""
     return any(
-        (equation.primitive.name in RULES and not _is_library(inner)) or _holds_rule(inner.eqns)
+        _is_rule(equation.primitive.name, inner) or _holds_rule(inner.eqns)
         for equation in equations
         for inner in jaxprs_in_params(equation.params)
     )
@@ -52,9 +77,7 @@ def _holds_rule(equations: Sequence[Any]) -> bool:
 def _site(equations: Sequence[Any]) -> str | None:
     """Where the first equation was called, which lies within each of the others."""
     for equation in equations:
-        traceback = equation.source_info.traceback
-        frames = [(frame.file_name, frame.line_num) for frame in traceback.frames] if traceback else []
-        if found := site(frames, FRAMEWORK):
+        if found := site(((frame.file_name, frame.line_num) for frame in _frames(equation)), FRAMEWORK):
             return found
     return None
 
@@ -63,7 +86,7 @@ def _label(equation: Any, outer: Sequence[Any]) -> Label:
     name, inner = equation.primitive.name, list(jaxprs_in_params(equation.params))
     custom = name == "stop_gradient" or _holds_rule([equation])
     if name in RULES:
-        name = f"{inner[0].debug_info.func_name} ({RULES[name]})"
+        name = f"{_rule_name(equation, inner[0])} ({RULES[name]})"
     elif name == "jit":
         name = equation.params["name"]
     elif inner and not name.startswith(("scatter", "reduce")):

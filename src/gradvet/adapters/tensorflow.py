@@ -25,6 +25,14 @@ def _like(values: Native, like: Native) -> Native:
         return tf.Variable(values, trainable=like.trainable) if isinstance(like, tf.Variable) else tf.identity(values)
 
 
+def _require_weights(module: Any) -> None:
+    """A Keras layer with a `build` of its own makes its weights in its first call."""
+    if isinstance(module, keras_types("Layer")) and not module.built:
+        for layer in module._flatten_layers():
+            if not layer.built and not getattr(layer.build, "_is_default", False):
+                raise ValueError(f"the layer {layer.name!r} has no weights yet: call it once before the check")
+
+
 class TensorFlow(Adapter):
     name = "tensorflow"
     differentiates = True
@@ -77,14 +85,10 @@ class TensorFlow(Adapter):
         return None
 
     def parameters(self, value: object) -> dict[str, Native]:
-        module: Any = getattr(value, "__self__", value)
+        module = getattr(value, "__self__", value)
         if not isinstance(module, (tf.Module, *keras_types("Layer"))):
             return {}
-        layers = module._flatten_layers() if isinstance(module, keras_types("Layer")) else []
-        if not getattr(module, "built", True) and any(
-            not layer.built and not getattr(layer.build, "_is_default", False) for layer in layers
-        ):
-            raise ValueError(f"the layer {module.name!r} has no weights yet: call it once before the check")
+        _require_weights(module)
         named: dict[str, Native] = {}
         for variable in variables_of(module, "trainable_variables"):
             name = getattr(variable, "path", variable.name.removesuffix(":0"))
