@@ -121,6 +121,20 @@ def test_one_wrong_row_shows_in_bfloat16():
     assert result.verdict == "fail" and result.findings[0].index[0] == 31
 
 
+def test_a_gradient_of_garbage_is_not_excused_as_noise():
+    def garbled(x):
+        return scaled(torch.sin, 5 * (1e7 * x.detach()).sin())(x)
+
+    assert gradvet.compare(garbled, randn(200), against=torch.sin).wrong == "f"
+
+
+def test_a_fault_of_one_dtype_shows_under_a_large_loss():
+    def loss(x):
+        return scaled(torch.square, one_at(31, 1.0 if x.dtype == torch.float32 else 0.8))(x).sum()
+
+    assert gradvet.compare(loss, randn(32, 64).bfloat16(), against="float32").verdict == "fail"
+
+
 def test_a_fault_of_second_order_alone():
     def flat_slope(x):
         return x.detach().sin() + x.detach().cos() * (x - x.detach())

@@ -90,7 +90,8 @@ def compared(
     """`compare` for the other calls and the runners, which announce results of their own."""
     call, modes, referee = chosen.call(f, args), chosen.chosen_modes(), Referee(chosen.settings)
     ruled: list[tuple[Compared, Ruling]] = []
-    notes, findings, unchecked = [], [], {}
+    unchecked: dict[str, str] = {}
+    notes, findings = [], []
     with chosen.account(call.name) as budget, opened(call, budget) as given:
         given, exempt = usable(given, modes)
         try:

@@ -125,7 +125,7 @@ def extremes(ports: Sequence[Port], coupled: Sequence[Port], x: Host, rng: np.ra
     sites = [everything[i] for i in sorted(rng.permutation(len(ports))[:MOST_INPUTS])]
     pairs = [*combinations(sites, 2), *((site, Site(site.port, 1)) for site in sites if site.port in coupled)]
     groups = [_alone(site) for site in sites]
-    groups += [_paired(*pairs[i], x) for i in sorted(rng.permutation(len(pairs))[:MOST_INPUTS])]
+    groups += [_paired(pairs[i][0], pairs[i][1], x) for i in sorted(rng.permutation(len(pairs))[:MOST_INPUTS])]
     groups += [_wholly((site,), x) for site in sites if site.port.size > 1]
     if len(ports) > 2 or (len(ports) == 2 and len(x) > 2):
         groups.insert(0, _wholly(everything, x))

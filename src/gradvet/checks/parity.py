@@ -19,7 +19,7 @@ from ..subject.subject import Outside, Subject
 from ..terms import Vector
 from ..vectors import norm, peak, power_of_two, rms
 from .outcome import Settings
-from .tolerance import Measured, Piece, Tolerance
+from .tolerance import GROUP, Measured, Piece, Tolerance
 from .twin import BLUR
 
 VALUE = "value"
@@ -105,7 +105,8 @@ class Parity:
         tolerance = Tolerance(gap, piece, self.precision, self.settings.rtol)
         own, other = gap.own[piece.span], gap.other[piece.span]
         measured = tolerance.plainly()
-        if not measured.agrees or measured.bound > self.precision.required * measured.norm > 0:
+        few = len(own) < GROUP and measured.size > 0 and mode != VALUE  # too few differences to stand for the noise
+        if few or not measured.agrees or measured.bound > self.precision.required * measured.norm > 0:
             measured = tolerance.with_noise(kinks=not self._alike)
         if not measured.agrees and (blurred := tolerance.with_noise(kinks=not self._alike, slack=blur)).agrees:
             measured = blurred if self._is_precision_alone(gap, piece) else measured

@@ -10,10 +10,11 @@ from ..terms import Verdict
 from .derivatives import CHECKS
 from .extremes import Site
 from .hunt import Hunt
-from .inquiry import CLEARLY, HALF_NOISE, NOISE_MARGIN
+from .inquiry import CLEARLY, HALF_NOISE
 from .outcome import Outcome, Settings
 from .parity import VALUE, Compared
 from .slope import Status
+from .tolerance import GROUP
 
 OWN, OTHER, BOTH = "f", "against", "both"
 SIDES = (OWN, OTHER)
@@ -85,15 +86,16 @@ class Referee:
             return self._blamed(found)
         if found.undefined:
             return Ruling(Verdict.INCONCLUSIVE, detail="it is NaN where f is finite, so there is nothing to compare")
-        if measured.norm <= NOISE_MARGIN * measured.noise:
+        if measured.zero:
             return Ruling(Verdict.PASS)
-        resolution = measured.bound / measured.norm
-        if found.mode == VALUE:
-            return Ruling(Verdict.PASS, resolution)
-        # Noise excuses only so much: an error that a side's own differences resolve is a fault.
-        excusable = max(coarser(found.pair).excusable, self.settings.rtol or 0.0)
-        if measured.smooth > excusable * measured.norm and (blamed := self._blamed(found)).wrong is not None:
-            return blamed
-        if resolution > self._required(found):
+        resolution, required = measured.bound / measured.norm, self._required(found)
+        if found.mode == VALUE:  # a lone value, such as a sum, may lie near zero by chance
+            coarse = found.port.size >= GROUP and measured.size > required * measured.norm
+        else:  # noise excuses only so much: an error that a side's own differences resolve is a fault
+            coarse, excusable = resolution > required, max(coarser(found.pair).excusable, self.settings.rtol or 0.0)
+            suspect = (measured.size if coarse else measured.smooth) > excusable * measured.norm
+            if suspect and (blamed := self._blamed(found)).wrong is not None:
+                return blamed
+        if coarse:
             return Ruling(Verdict.INCONCLUSIVE, resolution, detail="rounding on the two sides hides errors this small")
         return Ruling(Verdict.PASS, resolution)

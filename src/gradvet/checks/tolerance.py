@@ -9,7 +9,6 @@ from ..formats import Format
 from ..measure.cells import Host
 from ..measure.gaps import Gap, finite, near_step
 from ..measure.precision import Precision
-from ..measure.stencil import ROUNDING
 from ..vectors import norm, rms
 from .inquiry import NOISE_MARGIN, RTOL
 from .twin import OUTLIER
@@ -32,7 +31,7 @@ class Piece:
 
 @dataclass(frozen=True)
 class Measured:
-    """`place` is the entry that stands out most, and `allowed` its tolerance. The rest are L2 sizes."""
+    """`place` is the entry that stands out most, and `allowed` its tolerance. Sizes are in the L2 norm."""
 
     agrees: bool
     place: int
@@ -43,6 +42,7 @@ class Measured:
     norm: float  # of the larger side
     noise: float
     bound: float  # of the smallest error that would have shown
+    zero: bool  # both sides are zero, or rounding error alone
 
 
 def _typical(sizes: Host, scale: Host | float) -> Host:
@@ -99,23 +99,25 @@ class Tolerance:
         format = self.piece.format
         spacing = np.ldexp(format.eps / 2, np.frexp(np.maximum(self.sizes, self.typical))[1])
         ulps = float((self.error / np.maximum(spacing, format.least * format.eps)).max())
-        return Measured(agrees, place, float(each[place]), ulps, size, norm(error), whole, norm(noise), bound)
-
-    def plainly(self) -> Measured:
-        """With no further evaluation. In the bound alone, the difference or one rounding stands for the noise."""
-        found = self._measured(self.error, self.error * 0, 0.0)
-        margin, eps = NOISE_MARGIN if len(self.error) >= GROUP else SIGMAS, self.precision.format.eps
-        return replace(
-            found, bound=found.bound + margin * max(found.size, ROUNDING * eps * found.norm) + norm(self.floor) / 2
+        return Measured(
+            agrees, place, float(each[place]), ulps, size, norm(error), whole, norm(noise), bound, not whole
         )
 
+    def plainly(self) -> Measured:
+        """With no further evaluation. In the bound, the difference itself stands for the noise."""
+        found = self._measured(self.error, self.error * 0, 0.0)
+        return replace(found, bound=found.bound + NOISE_MARGIN * found.size + norm(self.floor) / 2)
+
     def with_noise(self, *, kinks: bool, slack: Host | float = 0.0) -> Measured:
-        """If the sides may round to different sides of `kinks`, an error that does not last is excused by their sway."""
+        """If the two may round to opposite sides of `kinks`, their sway excuses an error that does not last."""
         rounding, span = self.gap.rounding, self.piece.span
         noise = rounding.noise[span]
         pooled = rms(np.minimum(finite(noise / self.reach), 1.0))
         error = np.maximum(rounding.lasting[span], self.error - SWAY * rounding.sway[span]) if kinks else self.error
-        return self._measured(error, np.maximum(noise, pooled * self.reach), slack)
+        found = self._measured(error, np.maximum(noise, pooled * self.reach), slack)
+        sides = zip((self.gap.own, self.gap.other), rounding.wander, strict=True)
+        unsteady = all(norm(finite(side[span])) <= NOISE_MARGIN * norm(wander[span]) for side, wander in sides)
+        return replace(found, zero=unsteady and found.norm <= NOISE_MARGIN * found.noise)
 
     def mismatched(self, *, overflows: bool) -> Host:
         """Marks the entries where the sides are not finite in different ways, other than by overflowing the format."""

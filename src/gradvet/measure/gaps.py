@@ -44,6 +44,7 @@ class Rounding:
     noise: Host  # its standard deviation from point to point
     lasting: Host  # how much of it stays at all near points
     sway: Host  # how far either side itself moves at those: a kink within rounding's reach moves it much
+    wander: Host  # by side, how far it moves at the far points
 
 
 class Jitters:
@@ -97,13 +98,15 @@ class Gap:
                 own, other = self._at(self.jitters.near(index), 1.0)
                 lasting = np.fmin(lasting, np.maximum((own - other) * np.sign(self.difference), 0.0))
                 sway = np.maximum(sway, finite(np.maximum(np.abs(own - self.own), np.abs(other - self.other))))
-        far = []
+        far, wander = [], np.zeros((2, len(self.own)))
         for index in range(FAR):
             with suppress(Outside):
-                far.append(finite(np.subtract(*self._at(self.jitters.far(index), RESCALE ** (index % 3)))))
+                own, other = self._at(self.jitters.far(index), RESCALE ** (index % 3))
+                far.append(finite(own - other))
+                wander = np.maximum(wander, finite(np.abs([own - self.own, other - self.other])))
         if len(far) < 2:
-            return Rounding(sway * 0, lasting, sway)
-        return Rounding(_deviation(np.array(far), trimmed=self.jitters.precision.half), lasting, sway)
+            return Rounding(sway * 0, lasting, sway, wander)
+        return Rounding(_deviation(np.array(far), trimmed=self.jitters.precision.half), lasting, sway, wander)
 
 
 def _deviation(samples: Host, *, trimmed: bool) -> Host:

@@ -125,8 +125,8 @@ def _open_function(given: Opened, to: Target, stack: ExitStack) -> Subject:
                 return found
             fallback = fallback or call
     if fallback is None:
-        for error in errors[1:]:
-            errors[0].add_note(f"With another framework's arrays: {type(error).__name__}: {error}")
+        for later in errors[1:]:
+            errors[0].add_note(f"With another framework's arrays: {type(later).__name__}: {later}")
         raise errors[0]
     return stack.enter_context(opened(fallback, given.subject.budget, differentiated=False)).subject
 

@@ -116,8 +116,8 @@ def _translated(array: Native, into: Adapter) -> Native:
     values = host(source.read(array)).astype(np.float64)
     if dtype not in FORMATS:  # indices are 64 bits wide wherever a framework insists on a width
         return into.adopt(values.astype("int64" if dtype == "int32" else dtype).reshape(shape))
-    values = (values.view(np.complex128) if is_complex(dtype) else values).reshape(shape)
-    return into.cast(into.adopt(values), "float32" if (into.name, dtype) == ("numpy", "bfloat16") else dtype)
+    shaped = values.view(np.complex128 if is_complex(dtype) else np.float64).reshape(shape)
+    return into.cast(into.adopt(shaped), "float32" if (into.name, dtype) == ("numpy", "bfloat16") else dtype)
 
 
 def instead(parts: Parts, function: Callable[..., Any], framework: Adapter) -> Call:
