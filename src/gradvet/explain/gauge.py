@@ -20,6 +20,8 @@ from ..vectors import indicator, sample
 
 FINEST = 2**22  # cells up to which none are merged: a few arrays of this many doubles fit any host
 TINY = 1e-300  # keeps a variance above zero
+ROUGH = 4.0  # a scatter of this many floors, in variance, comes from the step's length
+UNRESOLVED = 0.02  # the scatter, over the squared change, of 1/x when the outer points go 40% of the way to its pole
 SLACK = 2.0  # a variance that was estimated from five values may be short by this factor
 
 
@@ -148,8 +150,11 @@ class Gauge:
         live = moved & np.isfinite(sum(values) + scatter)
         noise = np.where(live, np.maximum(floor, scatter), 0.0)
         noise += middle(noise) / 2 if cells.count > 1 else 0.0  # five values tell one cell's noise poorly
+        # Across a pole the differences bound nothing: the true change may be as large as any claim.
+        unresolved = live & (scatter > ROUGH**2 * floor) & (scatter > UNRESOLVED * cells.over_outputs(change * change))
+        noise += np.where(unresolved, values[2], 0.0)
         steep = moved & ~(values[2] < floor)
-        rough = (steep & ~(scatter < 4 * floor)).sum() > steep.sum() / 2
+        rough = (steep & ~(scatter < ROUGH * floor)).sum() > steep.sum() / 2
         analytic, numeric, size = (np.where(live, each, 0.0) for each in values)
         return Probe(found.dx, step, live, analytic, numeric, size, noise, self.rounding, bool(rough))
 

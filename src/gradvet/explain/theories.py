@@ -111,7 +111,7 @@ def scaled(gauge: Gauge, probes: Sequence[Probe]) -> Theory | None:
         return None
     uncertainty = (DEVIATIONS * sigma / abs(gain) + gauge.port.format.eps + 1e-4 * min(abs(excess), 1.0)) / abs(gain)
     cause, detail = Cause.SCALE, named(1 / gain, uncertainty, gauge.subject, gauge.port)
-    if abs(1 / gain + 1) <= uncertainty:
+    if abs(1 / gain + 1) <= max(uncertainty, LEFT_OVER):
         cause, detail = Cause.SIGN, "the gradient is the negative of the true one"
     error = None if gauge.slopes is None else gauge.slopes * excess
     words = detail or unnamed(1 / gain, uncertainty)
