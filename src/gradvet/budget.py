@@ -28,6 +28,11 @@ class Budget:
         self._next_line = self._start + (0 if progress else LINE_EVERY)
         self._bar: Any = None
 
+    @property
+    def left(self) -> float | None:
+        """The seconds that remain, if there is a limit."""
+        return None if self._deadline == math.inf else max(self._deadline - time.monotonic(), 0.0)
+
     def arm(self) -> None:
         """Start enforcing the deadline. The calls at the given point, which every report needs, come before."""
         self._armed = True

@@ -137,6 +137,10 @@ class Adapter(ABC):
         """The trainable arrays of a stateful module, by name. They are perturbed through `assign`."""
         return {}
 
+    def frozen(self, value: object) -> list[str]:
+        """The names of a stateful module's parameters that are not trainable."""
+        return []
+
     def assign(self, array: Native, values: Native) -> None:
         """Overwrite an array that a function closes over."""
         raise TypeError(f"params: {self.name} arrays cannot be changed in place; pass them as arguments instead")

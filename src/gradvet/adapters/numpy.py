@@ -34,8 +34,8 @@ def rounded(values: Vector, dtype: np.dtype[np.generic]) -> Vector:
 
 
 def _with_strides(values: Native, like: Native) -> Native:
-    """A copy of `values` that lies in memory as `like` does, unless entries would then overlap."""
-    if like.flags.c_contiguous or 0 in like.strides or like.size == 0:
+    """A copy of `values` that lies in memory as `like` does, unless entries that differ would then overlap."""
+    if like.flags.c_contiguous or like.size == 0:
         return np.array(values, order="C")
     reach = [stride * (size - 1) for size, stride in zip(like.shape, like.strides, strict=True)]
     start = -sum(step for step in reach if step < 0)

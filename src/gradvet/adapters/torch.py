@@ -187,6 +187,10 @@ class Torch(Adapter):
             raise ValueError("f has lazy parameters that are not initialised yet: call it once before the check")
         return named
 
+    def frozen(self, value: object) -> list[str]:
+        module = module_of(value)
+        return [] if module is None else [name for name, p in module.named_parameters() if not p.requires_grad]
+
     def assign(self, array: Native, values: Native) -> None:
         array.data.copy_(values)  # `.data` has a version counter of its own, so the user's graphs stay valid
 

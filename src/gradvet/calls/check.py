@@ -62,7 +62,7 @@ def _run(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> tuple
     if chosen.reference is not None:
         from .compare import with_reference
 
-        report = with_reference(report, f, args, chosen)
+        report = with_reference(report, f, args, replace(chosen, budget=budget.left))
     return report, given.parts
 
 

@@ -16,7 +16,7 @@ from ..subject import paths
 from ..subject.opening import Opened
 from ..subject.port import Port
 from ..vectors import host
-from .options import Options, _number
+from .options import Options, require_number
 
 METHODS = {"centered": "central", "centred": "central", "3-point": "central", "2-point": "forward"}
 SHARED = ("wrt", "kwargs", "params", "domain", "seed", "budget", "progress")
@@ -40,7 +40,7 @@ def method_of(given: Any) -> Method:
 def tolerance_of(rtol: Any, atol: Any) -> Tolerance | None:
     """If only one is given, the other is zero."""
     for name, value in (("rtol", rtol), ("atol", atol)):
-        _number(name, value, zero=True)
+        require_number(name, value, zero=True)
     return None if rtol is None and atol is None else Tolerance(float(rtol or 0), float(atol or 0))
 
 

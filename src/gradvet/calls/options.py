@@ -16,14 +16,14 @@ MODES = {"reverse": "reverse", "rev": "reverse", "backward": "reverse", "forward
 MOST_ORDER = 6  # each order doubles the inputs
 
 
-def _number(name: str, value: Any, *, zero: bool) -> None:
+def require_number(name: str, value: Any, *, zero: bool) -> None:
     if value is not None and (not isinstance(value, Real) or isinstance(value, bool)):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if value is not None and not (value > 0 or (zero and value == 0)):
         raise ValueError(f"{name} must be {'zero or more' if zero else 'positive'}, not {value!r}")
 
 
-def _whole(name: str, value: Any, least: int, most: float = math.inf) -> None:
+def require_whole(name: str, value: Any, least: int, most: float = math.inf) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not least <= int(value) <= most:
@@ -65,12 +65,12 @@ class Options:
         return cls(**given)
 
     def __post_init__(self) -> None:
-        _number("rtol", self.rtol, zero=True)
-        _number("resolution", self.resolution, zero=False)
-        _number("budget", self.budget, zero=True)
-        _whole("order", self.order, 1, MOST_ORDER)
+        require_number("rtol", self.rtol, zero=True)
+        require_number("resolution", self.resolution, zero=False)
+        require_number("budget", self.budget, zero=True)
+        require_whole("order", self.order, 1, MOST_ORDER)
         if self.seed is not None:
-            _whole("seed", self.seed, 0)
+            require_whole("seed", self.seed, 0)
         if self.reference is not None and not callable(self.reference):
             raise TypeError(f"reference must be callable, not {type(self.reference).__name__}")
         if self.rtol is not None and self.resolution is not None and self.resolution < self.rtol:

@@ -121,6 +121,13 @@ def _departs(reading: Reading | None, gap: float, share: float) -> bool:
     return -1 < slope / gap < share and abs(slope - gap) > blur / reading.step
 
 
+def _jumps(reading: Reading | None, witness: Reading, gap: float) -> bool:
+    """Whether the residual has failed to shrink with the step."""
+    if reading is None or reading.score < 3 or not reading.rough:
+        return False
+    return reading.residual / reading.step / gap > 1 + math.sqrt(witness.step / reading.step)
+
+
 def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Reading | None:
     """The shortest step that still shows the residual, or None if a shorter one sides with the claim.
 
@@ -140,6 +147,8 @@ def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Rea
             break
         if _departs(reading, gap, 0.75) and _departs(line.at(step * FRESH[0]), gap, 0.75):
             return None
+        if _jumps(reading, witness, gap) and _jumps(line.at(step * FRESH[0]), witness, gap):
+            return None
         if reading.score > SIGMAS and 0.5 < reading.residual / step / gap < 2:
             shortest = reading
         elif reading.rough and shortest.step > 2 * LONG:
@@ -148,7 +157,7 @@ def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Rea
         if SIGMAS * reading.floor > abs(gap) * step / max(precision.ratio**0.5, 2.0):
             break
     # A function that swings widely, with no slope to speak of, may only have been stepped over, as a sawtooth can be.
-    slopeless = abs(shortest.numeric) < SIGMAS * shortest.sigma and shortest.sigma > 4 * quietest
+    slopeless = abs(shortest.numeric) < SIGMAS * shortest.sigma and (shortest.sigma > 4 * quietest or precision.half)
     if shortest.rough and (slopeless or shortest.step > 2 * LONG):
         return None
     return shortest
@@ -265,7 +274,14 @@ def _nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool 
         beside: tuple[float, float] | None = total(within[0]), total(within[1])
     else:
         beside = _slopes_near(line, min(nudge(precision), min(witness.step, precision.step) / AT_ONCE))
-    jumps = beside is not None and all(abs(slope - numeric) < margin for slope in beside)
+    if beside is None:
+        return Dismissed.REFUTED
+    # A claim that changes wildly from one spacing to the next, while the function has one clear slope, is mostly noise.
+    clear = min(abs(witness.numeric), abs(witness.residual)) > 4 * SIGMAS * witness.sigma
+    erratic = max(abs(slope - numeric + gap) for slope in beside) > abs(gap) / 8
+    jumps = all(abs(slope - numeric) < margin for slope in beside)
+    if clear and erratic and not jumps and inquiry.neighbours is not None and not precision.half:
+        return True
     return False if jumps and (not witness.rough or witness.score > 4 * SIGMAS) else Dismissed.REFUTED
 
 

@@ -1,7 +1,6 @@
 """What a backward pass owes beside its numbers: the same answer each time, for any layout, whatever is frozen."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..budget import OutOfTime
@@ -86,12 +85,15 @@ def _accepted(inquiry: Inquiry, port: Port) -> float:
     return max(inquiry.rtol, min(ROUNDINGS * inquiry.rounding(port), excusable))
 
 
-def _blamed(attempt: Callable[[Variation], Fault | None], variation: Variation) -> Fault | None:
+def _holds(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation: Variation) -> bool:
     """One pass tries several variations at once. If it differs, find the one that matters."""
-    if (fault := attempt(variation)) is None:
-        return None
+    if (fault := _difference(inquiry, cotangent, expected, variation)) is None:
+        return True
     parts = dict.fromkeys([Variation(), Variation(variation.layout), Variation(frozen=variation.frozen)])
-    return next((found for part in parts if part != variation and (found := attempt(part)) is not None), fault)
+    alone = (_difference(inquiry, cotangent, expected, part) for part in parts if part != variation)
+    if inquiry.is_repeatable():
+        inquiry.fail(next(filter(None, alone), fault))
+    return False
 
 
 def check(inquiry: Inquiry) -> None:
@@ -104,16 +106,12 @@ def check(inquiry: Inquiry) -> None:
     freezes = rules is None and program.adapter.freezes and program.order == 1 and len(subject.inputs) > 1
     first, second = (tuple(subject.inputs[start::2]) if freezes else () for start in (0, 1))
     cotangent, gradient = inquiry.claim.cotangent, inquiry.raw_gradient
-    runs = [(cotangent, gradient, Variation("strided" if laid_out else None, first))]
+    if not _holds(inquiry, cotangent, gradient, Variation("strided" if laid_out else None, first)):
+        return
     if laid_out and subject.finite is None:
         constant = joined(
             [subject.xp.tile(cotangent[p.span][: p.parts], (p.size // p.parts,)) for p in subject.outputs]
         )
-        runs.append((constant, subject.pull(constant).gradient, Variation("broadcast", second)))
+        _holds(inquiry, constant, subject.pull(constant).gradient, Variation("broadcast", second))
     elif freezes:
-        runs.append((cotangent, gradient, Variation(frozen=second)))
-    for given, expected, variation in runs:
-        fault = _blamed(lambda v, u=given, g=expected: _difference(inquiry, u, g, v), variation)  # type: ignore[misc]
-        if fault is not None and inquiry.is_repeatable():
-            inquiry.fail(fault)
-            return
+        _holds(inquiry, cotangent, gradient, Variation(frozen=second))

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from ..budget import OutOfTime
-from ..subject.opening import Opened, refused
+from ..subject.opening import Opened
 from ..subject.subject import Subject
 from ..terms import Verdict
 from . import forward, reverse
 from .inquiry import Inquiry
 from .outcome import Settings
+from .usable import narrowed
 
 CHECKS = {"reverse": reverse.check, "forward": forward.check}
 
@@ -24,19 +25,23 @@ def _orders(subject: Subject, settings: Settings, modes: Sequence[str], order: i
             yield from _orders(subject.derivative(mode, seed), settings, modes, order - 1)
 
 
+def _aliased(subject: Subject, settings: Settings) -> Iterator[Inquiry]:
+    """An array that was given twice is checked as two. Here it is one again, for the faults that show only then."""
+    if (program := subject.program.aliased()) is not None:
+        inquiry = reverse.check(Subject(program).within(subject.domains), settings)
+        if inquiry.outcome.faults:
+            yield inquiry
+
+
 def check(given: Opened, settings: Settings, modes: Sequence[str], order: int) -> tuple[Opened, list[Inquiry], bool]:
     """The subject less the inputs that turn out to have no derivative, its checks, and whether they all ran."""
     inquiries: list[Inquiry] = []
     try:
         inquiries.extend(_orders(given.subject, settings, modes, order))
+        if "reverse" in modes and not any(inquiry.outcome.faults for inquiry in inquiries):
+            inquiries.extend(_aliased(given.subject, settings))
     except OutOfTime:
         return given, inquiries, False
-    except reverse.Uncovered as uncovered:
-        if given.parts.call.wrt is not None:
-            raise ValueError(
-                f"wrt names {', '.join(uncovered.left_out)}, which the given derivative leaves out"
-            ) from None
-        return check(given.without(uncovered.left_out), settings, modes, order)
     except Exception as error:
-        return check(given.without(refused(given.subject.program, error)), settings, modes, order)
+        return check(narrowed(given, error), settings, modes, order)
     return given, inquiries, True

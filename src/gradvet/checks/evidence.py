@@ -15,7 +15,8 @@ from .inquiry import Inquiry
 # one entry, and the second where a direction can line up with the error over many.
 ALONE, TOGETHER = 2.8, 2.0
 MANY = 64
-ONE_KINK = 3.2  # the deviations that one kink can add to every probe of a cell
+FEW_ENTRIES = 8
+ONE_KINK, ONE_JUMP = 3.2, 4.6  # the deviations that one of these can add to every probe of a cell
 ONE_SIDED = 4.0  # a probe whose entries all have one sign shows an error that sums to zero this much less
 
 
@@ -36,6 +37,8 @@ def _threshold(rung: Rung, count: float | Host) -> float | Host:
     """The mean square residual, in variances, above which one cell is suspect. Among many, some lie next to a kink."""
     cells = rung.patch.cells.count
     high = power.high(np.maximum(count, 1), cells)
+    if rung.patch.entries < FEW_ENTRIES:
+        high = np.maximum(high, ONE_JUMP**2 * rung.too_rough)
     return high if cells < MANY else np.maximum(high, ONE_KINK**2 * (rung.scatter > 1.5 * rung.floor))
 
 

@@ -18,7 +18,7 @@ from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..terms import Vector
 from ..vectors import dot, embedded, host, indicator, joined, norm, sample, total
-from .outcome import Fault, Outcome, Settings, Standing
+from .outcome import Fault, Obstacle, Outcome, Settings, Standing
 
 RTOL = 2e-7  # always accepted by default: a float32 constant in float64 code is off by up to 6e-8
 CLEARLY = 2.0  # an error this many times the accepted size is told from it by 64 probes
@@ -27,12 +27,13 @@ ALIGNED = 1.2  # and this many along a direction that lines up with it over many
 HALF_NOISE = 1e-4  # relative noise in both passes from which a function is taken to compute in half precision
 ALL_NOISE = 0.4  # a gradient may be mere rounding error if other roundings change this share of its entries
 TIED = 10  # nearby points that must show nothing new where entries are tied: 3⁻¹⁰ to miss a tie of three
-MOST_FAULTS = 3  # inputs that are shown wrong before the rest are left alone
+MOST_FAULTS = 3  # inputs that are shown wrong before suspect ones are left alone
+MANY_INPUTS = 8
 
 # Evaluations, as (entries × evaluations, fewest, most). Their number is capped, and not the time, so that the machine's
 # load changes no verdict. The first is spent on the required resolution, the second on a finer one than that.
 NEEDED = (2**29, 600, 2400)
-SPARE = (2**26, 50, 400)
+SPARE = (2**26, 50, 300)
 HARDER = 8  # times as many, when the user asks for a resolution
 
 
@@ -72,6 +73,7 @@ class Inquiry:
         self._noise: Vector | None = None  # the same, entry by entry
         self._free: dict[Port, Vector] = {}
         self._cells: dict[Port, Cells] = {}
+        self._faults = 0
         self._start = subject.budget.evaluations
 
     def hold_to(self, precision: Precision) -> None:
@@ -165,12 +167,21 @@ class Inquiry:
 
     def fail(self, fault: Fault) -> None:
         self.standings[fault.port].fault = self.standings[fault.port].fault or fault
+        self._faults += 1
+        if self._faults == MOST_FAULTS:  # a last few probes tell which of the others are right
+            self._start = self.subject.budget.evaluations
 
     def is_open(self, port: Port) -> bool:
         """Whether there is any point in probing this input."""
-        if self.standings[port].fault is not None or self.exhausted(port):
-            return False
-        return len(self.outcome.faults) < MOST_FAULTS
+        standing = self.standings[port]
+        return standing.fault is None and standing.obstacle is not Obstacle.OTHERS and not self.exhausted(port)
+
+    @property
+    def has_enough_faults(self) -> bool:
+        return self._faults >= MOST_FAULTS
+
+    def abandon(self, port: Port) -> None:
+        self.standings[port].bound, self.standings[port].obstacle = math.inf, Obstacle.OTHERS
 
     def reached(self, port: Port, resolution: float) -> bool:
         standing = self.standings[port]
@@ -182,13 +193,18 @@ class Inquiry:
         """Whether more probes of this input are called for, and can be afforded."""
         if not self.is_open(port) or self.reached(port, self.aim):
             return False
-        return self.affords(SPARE if self.reached(port, self.outcome.required) else NEEDED)
+        return self.affords(SPARE if self.has_enough_faults or self.reached(port, self.outcome.required) else NEEDED)
 
     def affords(self, allowance: tuple[int, int, int] = NEEDED) -> bool:
         work, fewest, most = allowance
         subject = self.subject
         limit = min(max(work // (subject.x.shape[0] + subject.y.shape[0]), fewest), most)
-        limit *= min(len(subject.inputs), 3) * (HARDER if self.settings.resolution and allowance is NEEDED else 1)
+        if allowance is NEEDED:
+            limit *= min(len(subject.inputs), 3) * (HARDER if self.settings.resolution else 1)
+        elif len(subject.inputs) > MANY_INPUTS:
+            limit = min(limit, 120)  # the function itself is then the dear part
+        else:
+            limit *= min(len(subject.inputs), 3)
         return subject.budget.evaluations - self._start < limit + (allowance is NEEDED) * 40 * len(subject.inputs)
 
     # Rounding
@@ -209,8 +225,8 @@ class Inquiry:
         found = neighbours(self.claim, self.nudges(), self.precision)
         if found is None:
             return None
-        self._noise = self.subject.xp.maximum(found.error, found.sensitivity)
-        self.note_backward_noise({port: norm(found.error[port.span]) for port in self.subject.inputs})
+        self._noise = found.error
+        self.note_backward_noise(found.noise)
         for port, share in found.unsteady.items():
             if share > ALL_NOISE and not self.standings[port].zero and self._is_invisible(port):
                 self.standings[port].zero, self.standings[port].bound = True, math.inf

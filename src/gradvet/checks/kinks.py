@@ -162,7 +162,7 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
         slopes = np.array([g[entry] for g in (*hull.seen, hull.near(alone), hull.near(-alone)) if g is not None])
         low, high, claimed = slopes.min(), slopes.max(), hull.claimed[entry]
         if max(low - claimed, claimed - high) > hull.margin()[entry]:
-            detail = f"the slopes on its sides run from {low:.4g} to {high:.4g}"
+            detail = "it lies outside the range of the slopes on its sides"
             return _fault(inquiry, int(hull.places[entry]), (claimed, (low + high) / 2, (high - low) / 2), detail)
     if hull.on_kink.sum() > 1 and hull.beyond() is not None:
         for _ in range(SAMPLES):

@@ -94,6 +94,9 @@ class Ladder:
             self.probe(rung)  # one probe estimates its own noise poorly
         elif len(self.ports) > 1:
             raise Suspect
+        elif inquiry.has_enough_faults:
+            inquiry.abandon(self.ports[0])
+            raise Interrupted
         elif self._pursuits < MOST_PURSUITS:
             self._note_noise(rung)
             if set_aside(inquiry):

@@ -41,6 +41,11 @@ class Fault:
     nearby: bool | None = None  # whether the gradient is wrong at nearby points too
     exact: Vector | None = None  # the port's true gradient for `cotangent`, where a float64 run gave it
 
+    @property
+    def unit(self) -> float:
+        """The cotangent, if f returns one real number: dividing by it gives that number's own derivative."""
+        return (float(self.cotangent[0]) if self.cotangent is not None and self.cotangent.shape[0] == 1 else 0) or 1.0
+
 
 class Obstacle(Enum):
     """Why an input could be shown neither right nor wrong."""
@@ -53,6 +58,7 @@ class Obstacle(Enum):
     FLAT = auto()
     NON_FINITE = auto()
     TIME = auto()
+    OTHERS = auto()  # it is suspect, but other inputs have failed already
 
 
 @dataclass

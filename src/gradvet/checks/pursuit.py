@@ -102,7 +102,7 @@ def pursue(inquiry: Inquiry, rung: Rung) -> Fault | Dismissed:
         return found
     if found is Dismissed.ACCEPTED:
         inquiry.standings[port].steady = _size(rung, rung.count > 0)
-        if inquiry.rtol >= inquiry.rounding(port):  # the error is accepted wherever it lies
+        if max(_size(rung, chosen), inquiry.rounding(port)) <= inquiry.rtol:  # it is accepted wherever it lies
             return found
     while inquiry.affords() and (narrowed := _narrowed(inquiry, rung, chosen)) is not None:
         rung, chosen = narrowed, narrowed.patch.least > 0

@@ -16,7 +16,7 @@ from ..terms import Cause, Vector, Verdict
 from ..vectors import finite_part, indicator, peak
 from . import contract, hidden, kinks, nonfinite, patterns, survey, twin, zeros
 from .cotangents import random_cotangent
-from .inquiry import Inquiry
+from .inquiry import MANY_INPUTS, SPARE, Inquiry
 from .outcome import Fault, Obstacle, Outcome, Settings
 
 ONE_ENTRY = 0.1  # a bound below this share of one typical entry leaves no pattern of error to look for
@@ -48,18 +48,33 @@ def _numbers(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
     if not inquiry.precision.half:
         survey.quick(inquiry, ports)
     settled = {port for port in ports if _is_sharp(inquiry, port)}
+    twinned: list[Port] = []
     if with_twin and precision_of(inquiry.subject).format is not FLOAT64:
-        rest = [port for port in ports if port not in settled and inquiry.is_open(port) and not standings[port].zero]
-        settled.update(twin.check(inquiry, rest, lambda wide, those: _elsewhere(inquiry, wide, those)))
+        rest = [port for port in ports if port not in settled and inquiry.is_open(port)]
+        rest = rest if any(not standings[port].zero for port in rest) or inquiry.precision.half else []
+        twinned = twin.check(inquiry, rest, lambda wide, those: _elsewhere(inquiry, wide, those))
+        settled.update(twinned)
     rest = [port for port in ports if port not in settled]
     if len(rest) > survey.ALONE and not all(inquiry.reached(p, inquiry.outcome.required) for p in rest):
         kinks.set_aside(inquiry)  # which of many gradients are only rounding error is cheaper to learn at once
     survey.thorough(inquiry, rest)
     lined_up = None
     for port in ports:
-        if inquiry.is_open(port) and (port not in settled or inquiry.precision.format is not FLOAT64):
+        if inquiry.has_enough_faults:
+            break
+        if (
+            inquiry.is_open(port)
+            and port not in twinned
+            and (port not in settled or inquiry.precision.format is not FLOAT64)
+        ):
             zeros.check(inquiry, port)
         if standings[port].zero or port in settled or _is_sharp(inquiry, port):
+            continue
+        if (
+            len(ports) > MANY_INPUTS
+            and not inquiry.precision.half
+            and inquiry.reached(port, 2 * patterns.LOW_RANK if inquiry.affords(SPARE) else inquiry.outcome.required)
+        ):
             continue
         if inquiry.is_open(port) and (inquiry.precision.half or not inquiry.reached(port, inquiry.aim)):
             patterns.of_gradient(inquiry, port)
@@ -68,7 +83,7 @@ def _numbers(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
             patterns.of_values(inquiry, port, lined_up)
 
 
-def _elsewhere(inquiry: Inquiry, subject: Subject, ports: list[Port]) -> tuple[Outcome, Vector]:
+def _elsewhere(inquiry: Inquiry, subject: Subject, ports: list[Port]) -> Inquiry:
     """The numbers of the same function in float64, or at another point, under the same cotangent. Raises Outside."""
     other = Inquiry(subject, inquiry.settings, "reverse", inquiry.standard)
     other.repeats = inquiry.repeats
@@ -76,7 +91,7 @@ def _elsewhere(inquiry: Inquiry, subject: Subject, ports: list[Port]) -> tuple[O
     cotangent = cotangent if subject.finite is None else cotangent * indicator(subject.finite, cotangent)
     _begin(other, cotangent, subject.pull(cotangent, subject.x))
     _numbers(other, ports, with_twin=False)
-    return other.outcome, other.raw_gradient
+    return other
 
 
 def _finer(inquiry: Inquiry) -> None:
@@ -137,7 +152,7 @@ def _symmetric(inquiry: Inquiry) -> None:
         return
     restricted = subject.within({**subject.domains, **{port.path: domain for port, domain in domains.items()}})
     with suppress(Outside):
-        along, _ = _elsewhere(inquiry, restricted, list(domains))
+        along = _elsewhere(inquiry, restricted, list(domains)).outcome
         for port in domains:
             standing, gradient = inquiry.standings[port], inquiry.claim.gradient[port.span]
             project = domains[port].project
@@ -166,7 +181,7 @@ def _whole(inquiry: Inquiry) -> None:
     _numbers(inquiry, subject.inputs, with_twin=True)
     _finer(inquiry)
     _unreached(inquiry, pulled, drawn)
-    kinks.check(inquiry, lambda beside, ports: _elsewhere(inquiry, beside, ports)[0])
+    kinks.check(inquiry, lambda beside, ports: _elsewhere(inquiry, beside, ports).outcome)
     kinks.by_sides(inquiry)
     _symmetric(inquiry)
     if not inquiry.outcome.faults:

@@ -28,7 +28,7 @@ def _together(inquiry: Inquiry, ports: Sequence[Port]) -> Ladder:
     """Inputs with small gradients take longer steps, and those with large ones shorter, so that none is drowned."""
     subject, claim = inquiry.subject, inquiry.claim
     span, chosen = slice(ports[0].span.start, ports[-1].span.stop), set(ports)
-    limit = inquiry.precision.step**-0.25
+    limit = max(inquiry.precision.step**-0.35, 16.0) if not inquiry.precision.half else 2.0
 
     def scale_of(kind: Scale) -> tuple[Vector, Host]:
         scales = {port: inquiry.scale(port, kind) for port in ports}

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from ..measure.claims import Claim
 from ..measure.line import Line
 from ..measure.neighbours import RESCALE
@@ -11,13 +13,13 @@ from ..measure.precision import precision_of
 from ..measure.scales import Scale
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
-from ..terms import Vector
-from ..vectors import finite_part, indicator, norm, peak, rms, total
+from ..terms import Vector, Verdict
+from ..vectors import at_least, finite_part, indicator, norm, peak, sample, total
 from . import patterns
-from .confirm import Dismissed, examine
+from .confirm import examine
 from .inquiry import NOISE_MARGIN, Inquiry
 from .kinks import set_aside
-from .outcome import Fault, Outcome
+from .outcome import Fault
 from .pursuit import shaped
 
 LARGEST = 2**25  # entries beyond which a float64 copy of everything takes too much memory
@@ -25,33 +27,52 @@ ALIKE = 0.03  # the relative difference in value beyond which the float64 functi
 JITTERS = 4  # nearby points at which an error must persist
 BLUR = 2.0  # an error whose effect over an entry's whole scale is below this many spacings is one that f cannot show
 OUTLIER = 2.0  # one entry's error may be this many times that of the whole
+UNSEEN = 5.0  # an error must stand about this many times above the rounding noise to last at nearby points
 PERSISTENT = 4.0  # an error is not rounding if it is this many times its change from point to point
 
 
 class Twin:
     def __init__(self, inquiry: Inquiry, wide: Subject) -> None:
         self.inquiry, self.wide = inquiry, wide
-        self._jittered: dict[int, list[Vector]] = {}
+        self._jittered: dict[Claim, list[tuple[Vector, Vector]]] = {}
 
     def exact(self, cotangent: Vector, point: Vector | None = None) -> Vector:
         wide = self.wide
         found = wide.pull(wide.vector(cotangent), wide.x if point is None else wide.vector(point)).gradient
         return self.inquiry.subject.vector(found)
 
-    def errors_nearby(self, claim: Claim) -> list[Vector]:
-        """The gradient's error at points where every rounding falls differently."""
+    def errors_nearby(self, claim: Claim) -> list[tuple[Vector, Vector]]:
+        """The gradient's error, and the true gradient, at points where every rounding falls differently."""
         subject = self.inquiry.subject
-        if id(claim) not in self._jittered:
-            errors = []
+        if claim not in self._jittered:
+            pairs = []
             for index in range(JITTERS):
                 point = subject.snap(subject.x + 2 * self.inquiry.nudges(), subject.everything)
                 factor = RESCALE ** (index % 3)
                 cotangent = subject.rounded(claim.cotangent * factor, subject.outputs)
-                errors.append(
-                    finite_part(subject.pull(cotangent, point).gradient - self.exact(cotangent, point)) / factor
-                )
-            self._jittered[id(claim)] = errors
-        return self._jittered[id(claim)]
+                exact = self.exact(cotangent, point) / factor
+                pairs.append((finite_part(subject.pull(cotangent, point).gradient / factor - exact), exact))
+            self._jittered[claim] = pairs
+        return self._jittered[claim]
+
+    def _lasting(self, claim: Claim, port: Port, error: Vector, exact: Vector) -> tuple[Vector, Vector]:
+        """By entry: the part of the error that every nearby point shows too, and how much the error varies.
+
+        Where the gradient itself changes quickly, an error in proportion to it is brought back to scale.
+        """
+        xp, nearby = self.inquiry.subject.xp, []
+        proportional, across = abs(exact) > 2 * abs(error), 0 * error
+        for found, there in self.errors_nearby(claim):
+            ratio = exact / there[port.span]
+            alike = (ratio > 1 / 64) & (ratio < 64)
+            # A point across a kink or a pole says nothing, and so stands in as a copy of the given one, up to twice.
+            silent = proportional & ~alike & (across < JITTERS - 2)
+            across = across + indicator(silent, error)
+            nearby.append(xp.where(silent, error, found[port.span] * xp.where(alike & proportional, ratio, 1.0)))
+        mean, lasting = sum(nearby) / JITTERS, abs(error)
+        for found in nearby:
+            lasting = xp.minimum(lasting, at_least(found * xp.sign(error), 0.0))
+        return lasting, xp.sqrt(sum((found - mean) ** 2 for found in nearby) / (JITTERS - 1))
 
     def _tolerance(self, claim: Claim, port: Port, exact: Vector) -> tuple[Vector, float]:
         """The error that rounding explains in one entry, and in L2 size."""
@@ -65,7 +86,7 @@ class Twin:
         blur = BLUR * math.sqrt(total(claim.grain) / port.size * min(outputs / port.size, 1.0)) / claim.unit
         relative = max(inquiry.standard.rounding, 2 * min(inquiry.forward_noise, inquiry.standard.excusable))
         whole = relative * norm(sizes) + blur * norm(inverse)
-        typical = xp.clip(rms(sizes * scale) * inverse, None, rms(sizes))
+        typical = xp.clip(float((sizes * scale).mean()) * inverse, None, float(sizes.mean()))
         return OUTLIER * relative * (sizes + typical) + blur * inverse + port.format.least, whole
 
     def compare(self, claim: Claim, port: Port, exact: Vector) -> Fault | float | None:
@@ -79,18 +100,17 @@ class Twin:
         each, whole = self._tolerance(claim, port, exact)
         accepted, size = inquiry.rtol * norm(exact), norm(error)
         if size <= accepted or (size <= whole and not bool((abs(error) > each).any())):
-            return max(whole, accepted) + size
-        nearby = [found[port.span] for found in self.errors_nearby(claim)]
-        mean = sum(nearby) / JITTERS
-        spread = xp.sqrt(sum((found - mean) ** 2 for found in nearby) / (JITTERS - 1))
-        lasting = abs(error)
-        for found in nearby:
-            lasting = xp.minimum(lasting, xp.clip(found * xp.sign(error), 0.0, None))
+            return max(1.25 * whole + UNSEEN * size, accepted + size)
+        if inquiry.has_enough_faults:
+            return None
         if set_aside(inquiry):
             return self.compare(claim, port, exact)
-        noise = norm(spread)
-        lasting = xp.clip(lasting - inquiry.entry_noise(port) / claim.unit, 0.0, None)
-        outliers = lasting > each + PERSISTENT * xp.clip(spread, noise / math.sqrt(port.size), None)
+        lasting, spread = self._lasting(claim, port, error, exact)
+        noise, usual = norm(spread), float(np.quantile(sample(spread), 0.8))
+        if not inquiry.precision.half:  # there, what is always put down to rounding covers this too
+            sensitive = inquiry.entry_noise(port) / claim.unit + 0 * exact
+            lasting = at_least(lasting - xp.minimum(sensitive, inquiry.standard.excusable * abs(exact)), 0.0)
+        outliers = lasting > each + PERSISTENT * at_least(spread, usual)
         proven = bool(outliers.any()) or norm(lasting) > whole + NOISE_MARGIN * noise
         if claim.beside is None:
             inquiry.note_backward_noise({port: noise * claim.unit})
@@ -101,8 +121,8 @@ class Twin:
         if isinstance(own, Fault):
             return replace(own, exact=exact)
         if not proven:
-            return max(whole + 2 * NOISE_MARGIN * noise, accepted) + size
-        if own is not Dismissed.FAINT or self._refuted(line, suspect):
+            return max(1.25 * whole + (NOISE_MARGIN + 1.5) * noise, accepted) + size
+        if self._refuted(line, suspect):
             return None
         place = int(xp.argmax(abs(suspect) / each))
         numbers = float(claim.gradient[port.span][place]), float(exact[place]), float(each[place] + spread[place])
@@ -145,29 +165,34 @@ def _twin_of(inquiry: Inquiry) -> Subject | None:
     return wide
 
 
-def check(
-    inquiry: Inquiry, ports: list[Port], verify: Callable[[Subject, list[Port]], tuple[Outcome, Vector]]
-) -> list[Port]:
-    """Returns the inputs that the twin has settled. `verify` checks it under the same cotangent, and gives its gradient."""
+def check(inquiry: Inquiry, ports: list[Port], verify: Callable[[Subject, list[Port]], Inquiry]) -> list[Port]:
+    """Returns the inputs that the twin has settled. `verify` checks it under the same cotangent."""
     if not ports or (wide := _twin_of(inquiry)) is None:
         return []
     twin = Twin(inquiry, wide)
     settled = []
     try:
-        verified, gradient = verify(wide, [port for port in wide.inputs if port in set(ports)])
-        exact, lined_up = inquiry.subject.vector(gradient), None
+        other = verify(wide, [port for port in wide.inputs if port in set(ports)])
+        verified, exact, lined_up = other.outcome, inquiry.subject.vector(other.claim.gradient), None
+        if other.kinks is not None:
+            set_aside(inquiry)
         for port in filter(inquiry.is_open, ports):
             standing = verified.standings[port]
             if standing.fault is not None:
                 if (fault := twin.shared(standing.fault, port, exact[port.span])) is not None:
                     inquiry.standings[port].fault = fault
                 continue
-            if (
-                standing.zero
-                or standing.skipped != inquiry.standings[port].skipped
-                or standing.resolution > inquiry.outcome.required
-            ):
+            if standing.zero and inquiry.standings[port].zero and verified.verdict_of(port) is Verdict.PASS:
+                inquiry.standings[port].bound = max(standing.bound, 2 * inquiry.standings[port].norm)
+                settled.append(port)
+            if standing.zero or standing.resolution > inquiry.outcome.required:
                 continue
+            if standing.skipped:
+                inquiry.skip(
+                    port,
+                    inquiry.subject.vector(indicator(other.scale(port) == 0, wide.x)) > 0,
+                    next(iter(standing.skipped)),
+                )
             found = twin.compare(inquiry.claim, port, exact[port.span])
             if isinstance(found, float) and patterns.is_wide(inquiry, port):
                 if lined_up is None:

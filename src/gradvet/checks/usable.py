@@ -20,13 +20,18 @@ def untracked(subject: Subject, mode: str) -> list[Port]:
     return found if len(found) < len(subject.outputs) and subject.program.order == 1 else []
 
 
+def narrowed(given: Opened, error: Exception) -> Opened:
+    """The subject less the inputs that `error` says have no derivative. Any other error is raised."""
+    if not isinstance(error, Uncovered):
+        return given.without(refused(given.subject.program, error))
+    if given.parts.call.wrt is not None:
+        raise ValueError(f"wrt names {', '.join(error.left_out)}, which has no given derivative") from None
+    return given.without(error.left_out)
+
+
 def usable(given: Opened, modes: Sequence[str]) -> tuple[Opened, list[Port]]:
     """The subject less the inputs that have no derivative, and its exempt outputs."""
     try:
         return given, list(dict.fromkeys(port for mode in modes for port in untracked(given.subject, mode)))
-    except Uncovered as uncovered:
-        if given.parts.call.wrt is not None:
-            raise ValueError(f"wrt names {', '.join(uncovered.left_out)}, which has no given derivative") from None
-        return usable(given.without(uncovered.left_out), modes)
     except Exception as error:
-        return usable(given.without(refused(given.subject.program, error)), modes)
+        return usable(narrowed(given, error), modes)

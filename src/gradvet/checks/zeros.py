@@ -2,7 +2,7 @@
 
 import math
 
-from ..measure.claims import Claim, finite_claim, read
+from ..measure.claims import Claim, Reading, finite_claim, read
 from ..measure.line import Line
 from ..measure.scales import Scale
 from ..measure.stencil import ROUNDING, Differences, differences, spacing
@@ -41,8 +41,8 @@ def _matched(inquiry: Inquiry, found: Differences, counted: Vector) -> Vector | 
     return chosen * xp.sign(finite_part(found.dy)) * abs(inquiry.signed(scores.shape[0]))
 
 
-def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: float) -> Fault | float | None:
-    """A fault, or a bound on the gradient's L2 size per unit of direction, or None if the step gave no values."""
+def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: float) -> Fault | Reading | None:
+    """A fault, or the reading that showed none, or None if the step is of no use."""
     try:
         found = differences(inquiry.subject, port.span, direction * step)
     except Outside:
@@ -63,7 +63,7 @@ def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: 
                 return None
             if result is Dismissed.FAINT and inquiry.standings[port].zero and reading.score > SIGMAS / 1.5:
                 inquiry.standings[port].obstacle = Obstacle.NOISE
-    return max(SIGMAS * reading.sigma, 2 * abs(reading.residual)) / step if reading.valid else None
+    return reading if reading.valid else None
 
 
 def _still(inquiry: Inquiry, port: Port, shift: Vector, claim: Claim) -> bool:
@@ -84,19 +84,34 @@ def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
         return
     pattern = inquiry.signed(port.size)
     pattern = pattern if zero is None else pattern * indicator(zero, pattern)
-    steps, bounds = _steps(inquiry, port), []
-    if _still(inquiry, port, pattern * inquiry.scale(port) * steps[0][1], claim):
-        bounds.append(SIGMAS * math.sqrt(total(claim.grain)) / steps[0][1])
-        steps = [(Scale.UNIT, steps[0][1])] if Scale.UNIT in inquiry.scales[port].choices and whole else []
+    (_, longest), readings = (steps := _steps(inquiry, port))[0], []
+    still = _still(inquiry, port, pattern * inquiry.scale(port) * longest, claim)
+    if still:
+        steps = [(Scale.UNIT, longest)] if Scale.UNIT in inquiry.scales[port].choices and whole else []
     for kind, step in steps:
         found = _probe(inquiry, claim, port, pattern * inquiry.scale(port, kind), step)
         if isinstance(found, Fault):
             inquiry.fail(found)
             return
-        bounds += [] if found is None else [found]
-    if standing.zero and bounds and claim is inquiry.claim:
-        bound = min(bounds) * float(power.factor(1)) / SIGMAS / inquiry.scales[port].typical
+        readings += [] if found is None else [found]
+    if not standing.zero or claim is not inquiry.claim:
+        return
+    if not still and _is_sloped(readings):  # kinks were crossed, or the slope is real: the entries' own scale tells
+        still = _still(inquiry, port, pattern * inquiry.scale(port, Scale.OWN) * steps[1][1], claim)
+        standing.obstacle = standing.obstacle if still or inquiry.kinks is not None else Obstacle.ROUGH
+    deviations = [max(reading.sigma, abs(reading.residual) / 3) / reading.step for reading in readings]
+    if deviations := deviations + [math.sqrt(total(claim.grain)) / longest] * still:
+        bound = min(deviations) * power.factor(1) / inquiry.scales[port].typical
         standing.bound = max(bound, 2 * claim.norm(port)) / claim.unit
+
+
+def _is_sloped(readings: list[Reading]) -> bool:
+    """Whether the function changes in proportion to the step, where noise would give the same change at any."""
+    if len(readings) < 2 or not all(abs(reading.numeric) > 2 * reading.floor for reading in readings):
+        return False
+    longest, shortest = readings[0], min(readings, key=lambda reading: reading.step)
+    slopes = [max(abs(reading.numeric), reading.sigma) / reading.step for reading in (longest, shortest)]
+    return 1 / 6 < slopes[1] / slopes[0] < min(6, (longest.step / shortest.step) ** 0.5)
 
 
 def is_flat(inquiry: Inquiry) -> bool:

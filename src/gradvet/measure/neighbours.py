@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..terms import Vector
-from ..vectors import finite_part, indicator, joined, rms, total
+from ..vectors import at_least, finite_part, indicator, joined, norm, rms, total
 from .claims import Claim
 from .precision import Precision
 
@@ -16,9 +16,9 @@ ABOVE_NOISE = 8  # a jump stands this many times above the gradient's noise
 
 @dataclass(frozen=True)
 class Neighbours:
-    error: Vector  # the size of the gradient's rounding error at each entry, from one sample
-    sensitivity: Vector  # what an error of a third of a spacing in the inputs would do to it
+    noise: dict[Port, float]  # the L2 size of the gradient's rounding error, in the claim's units
     unsteady: dict[Port, float]  # the share of its entries, zeros apart, that this error changes by a third
+    error: Vector  # the same by entry, and at least what a third of a spacing in the inputs would do
     jumps: Vector  # the entries at which it has two values, one on each side
     apart: Vector  # the entries at which its value at the point is not the one nearby
     ahead: Vector  # the gradient at one nearby point
@@ -46,37 +46,28 @@ def neighbours(claim: Claim, shift: Vector, precision: Precision) -> Neighbours 
 
     With a = g(2) − g(1) and b = g(−1) − g(−2), the noise is (a − b)/2, and the jump is g(1) − g(−1) − a − b.
     """
-    subject = claim.subject
+    subject, xp = claim.subject, claim.subject.xp
     try:
-        ahead, behind = (gradient_near(subject, claim.cotangent, sign * shift) for sign in (1, -1))
-        a = gradient_near(subject, claim.cotangent, 2 * shift, RESCALE) - ahead
-        b = behind - gradient_near(subject, claim.cotangent, -2 * shift, RESCALE)
+        near = [gradient_near(subject, claim.cotangent, k * shift, RESCALE ** (abs(k) - 1)) for k in (1, -1, 2, -2)]
     except Outside:
         return None
-    error, jump = abs(finite_part(a - b)) / 2, abs(finite_part(ahead - behind - a - b))
-    # Near a pole, a − b is curvature. The fourth difference is free of that, though not of kinks.
-    fourth = abs(finite_part(a - b - 3 * (ahead + behind - 2 * claim.gradient))) / 70**0.5
-    size = finite_part(abs(ahead) + abs(behind))
-    distinct = joined(
-        [
-            subject.xp.maximum(
-                ABOVE_NOISE * subject.xp.clip(error[span], rms(error[span]), None),
-                least_jump(precision) * (size[span] + rms(size[span]) / 8) / 2,
-            )
-            for span in (port.span for port in subject.inputs)
-        ]
-    )
-    jumps = (jump > distinct) & (jump > 2 * (abs(a) + abs(b)))  # on each side of a kink, unlike a pole, it is steady
-    apart = abs(finite_part(ahead - a - claim.gradient)) > distinct
-    sensitivity = abs(finite_part(a + b)) * (precision.format.eps / nudge(precision) / 6)
-    shaken, live = indicator(6 * error > size, error), indicator(size + error > 0, error)
-    unsteady = {port: total(shaken[port.span]) / max(total(live[port.span]), 1.0) for port in subject.inputs}
-    return Neighbours(
-        subject.xp.minimum(error, 2 * fourth) * claim.unit,
-        sensitivity * claim.unit,
-        unsteady,
-        jumps,
-        apart,
-        ahead,
-        distinct + 4 * abs(finite_part(a + b)),
-    )
+    noise, unsteady, fields = {}, {}, []
+    for port in subject.inputs:  # one at a time, to hold few vectors of the whole size
+        here, (ahead, behind, far_ahead, far_behind) = claim.gradient[port.span], (g[port.span] for g in near)
+        a, b = finite_part(far_ahead - ahead), finite_part(behind - far_behind)
+        error, size, smooth = abs(a - b) / 2, finite_part(abs(ahead) + abs(behind)), abs(a + b)
+        distinct = xp.maximum(
+            ABOVE_NOISE * at_least(error, rms(error)), least_jump(precision) * (size + rms(size) / 8) / 2
+        )
+        # On each side of a kink, unlike a pole, the gradient is steady.
+        jumps = abs(finite_part(ahead - behind) - a - b) > xp.maximum(distinct, 2 * (abs(a) + abs(b)))
+        apart = abs(finite_part(ahead - a - here)) > distinct
+        unsteady[port] = total(indicator(6 * error > size, a)) / max(total(indicator(size + error > 0, a)), 1.0)
+        # Near a pole, a − b is curvature. The fourth difference is free of that, though not of kinks.
+        error = xp.minimum(error, abs(finite_part(a - b - 3 * (ahead + behind - 2 * here))) * (2 / 70**0.5))
+        noise[port] = norm(error) * claim.unit
+        error = xp.maximum(error, smooth * (precision.format.eps / nudge(precision) / 6)) * claim.unit
+        fields.append((error, jumps, apart, distinct + 4 * smooth))
+    del near[1:]
+    error, jumps, apart, distinct = (joined(parts) for parts in zip(*fields, strict=True))
+    return Neighbours(noise, unsteady, error, jumps, apart, near[0], distinct)

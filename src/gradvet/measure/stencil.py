@@ -29,8 +29,8 @@ class Stencil:
 
 
 # For white noise, E[Δ₃²] = 10σ² and E[Δ₄²] = 70σ², so the estimates are unbiased within a factor of 1.4. The weights
-# also put the error of any one kink or jump, wherever it lies, within 3 standard deviations.
-CENTRAL = Stencil(0, gain=0.9, third=0.012, fourth=0.009, both=0.048)
+# also put the error of any one kink or jump, wherever it lies, within 3 standard deviations, or 4.4 for sign(0).
+CENTRAL = Stencil(0, gain=0.9, third=0.018, fourth=0.009, both=0.042)
 # The slope at 0 of the parabola fitted to the points 1 to 5. It errs by 2Δ₃ for a cubic.
 FORWARD = Stencil(1, gain=2.7, third=1.0, fourth=0.1, both=0.0)
 BACKWARD = Stencil(-1, gain=2.7, third=1.0, fourth=0.1, both=0.0)

@@ -38,7 +38,12 @@ REASONS = {
     Obstacle.SYMMETRIC: "its gradient is right along symmetric directions only. If so meant, give domain='symmetric'",
     Obstacle.FLAT: "f is flat here, so nothing was tested. Check its outputs before the sum, or at another point",
     Obstacle.NON_FINITE: "f or its gradient is not finite here, and f has no slope to compare. Try another point",
+    Obstacle.OTHERS: "not settled, since other inputs had failed. Mend those first, or single it out with wrt=",
     Obstacle.TIME: "the budget ran out. Give a larger budget=",
+}
+IN_FLOAT64 = {
+    Obstacle.NOISE: "noise in f hides errors this small. Tighten its tolerances, or give a trusted reference=",
+    Obstacle.ROUGH: "f is not smooth at any step. Try another point, a domain=, or a trusted reference=",
 }
 
 CUT_OFF = "nothing carries a gradient here: look for detach or stop_gradient. If it is meant, leave this out of wrt="

@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 
 from ..checks.inquiry import Inquiry
-from ..checks.outcome import Fault, Obstacle, Outcome, worst
+from ..checks.outcome import Fault, Obstacle, Outcome, Standing, worst
+from ..formats import FLOAT64
+from ..measure.precision import precision_of
 from ..subject.port import Port
 from ..terms import Verdict
-from .advice import REASONS, hint, steady
+from .advice import IN_FLOAT64, REASONS, hint, steady
 from .report import Finding, Input, PlotData, Report
 
 
@@ -15,13 +17,23 @@ def _number(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def _reason(outcome: Outcome, standing: Standing) -> str:
+    obstacle = standing.obstacle or standing.suspected
+    if standing.obstacle is None and outcome.faults and standing.bound == math.inf:
+        obstacle = Obstacle.OTHERS
+    elif obstacle in (Obstacle.NOISE, Obstacle.ROUGH) and standing.resolution <= precision_of(outcome.subject).required:
+        return "resolution= asks for more than this precision can show. Ask for less, or use a wider dtype"
+    reason = REASONS[obstacle]
+    if precision_of(outcome.subject).format is FLOAT64:
+        reason = IN_FLOAT64.get(obstacle, reason)
+    if obstacle is Obstacle.DOMAIN and outcome.subject.last_error:
+        reason += f" (it raised {outcome.subject.last_error})"
+    return reason + (f"; {steady(standing.steady)}" if standing.steady else "")
+
+
 def _input(outcome: Outcome, port: Port) -> Input:
     standing, verdict = outcome.standings[port], outcome.verdict_of(port)
-    reason = REASONS[standing.obstacle or standing.suspected] if verdict is Verdict.INCONCLUSIVE else ""
-    if reason and outcome.faults and standing.bound == math.inf and standing.obstacle is None:
-        reason = "not examined, since other inputs had failed"
-    if reason and standing.steady:
-        reason += f"; {steady(standing.steady)}"
+    reason = _reason(outcome, standing) if verdict is Verdict.INCONCLUSIVE else ""
     shown = verdict is not Verdict.FAIL
     return Input(
         port.path,
@@ -41,13 +53,14 @@ def _finding(inquiry: Inquiry, port: Port, fault: Fault) -> Finding:
     from ..explain.findings import explain  # a pass never needs it
 
     told = explain(inquiry, fault)
+    unit = fault.unit
     measured = not (math.isnan(told.analytic) and math.isnan(told.numeric))
     return Finding(
         fault.port.path,
         told.index,
-        analytic=told.analytic if measured else None,
-        numeric=told.numeric if measured else None,
-        uncertainty=told.uncertainty if measured else None,
+        analytic=told.analytic / unit if measured else None,
+        numeric=told.numeric / unit if measured else None,
+        uncertainty=told.uncertainty / abs(unit) if measured else None,
         cause=told.cause,
         operator=told.operator,
         detail=told.detail,
@@ -56,7 +69,9 @@ def _finding(inquiry: Inquiry, port: Port, fault: Fault) -> Finding:
         mode=inquiry.outcome.mode,
         order=inquiry.subject.program.order,
         hint=hint(told, port, inquiry.outcome.standings[port]),
-        pictures=PlotData(drawn.error_map, drawn.pairs, drawn.steps) if (drawn := told.pictures) else None,
+        pictures=PlotData(drawn.error_map, [(a / unit, n / unit) for a, n in drawn.pairs], drawn.steps)
+        if (drawn := told.pictures)
+        else None,
     )
 
 

@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any, Self
 
 from ..budget import Budget
-from ..calls.options import _number, _whole
+from ..calls.options import require_number, require_whole
 from ..extras import MissingExtra, needed
 from ..reports.status import Status
 from .isolation import Lost, abandon, attempt, described, isolated
@@ -38,9 +38,9 @@ class Placement:
     timeout: float | None = None
 
     def __post_init__(self) -> None:
-        _number("timeout", self.timeout, zero=False)
+        require_number("timeout", self.timeout, zero=False)
         if self.workers is not None:
-            _whole("workers", self.workers, 0 if self.executor is None else 1)
+            require_whole("workers", self.workers, 0 if self.executor is None else 1)
         if self.executor is not None and not isinstance(self.executor, Executor):
             raise TypeError(
                 f"executor must be a concurrent.futures.Executor, not {type(self.executor).__name__}; "

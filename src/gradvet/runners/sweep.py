@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from ..budget import Budget
-from ..calls.options import Options, _whole
+from ..calls.options import Options, require_whole
 from ..hooks import announced
 from ..reports.json import from_json
 from ..reports.status import Status, verdict_of
@@ -53,7 +53,7 @@ def sweep(f: Callable[..., Any], make_args: Callable[..., Any], /, **axes: Any) 
 def swept(f: Callable[..., Any], make_args: Callable[..., Any], axes: dict[str, Any], given: dict[str, Any]) -> Sweep:
     """`sweep`, with the axes and the options apart."""
     count = given.pop("max_cases", None)
-    _whole("max_cases", count := CASES if count is None else count, 1)
+    require_whole("max_cases", count := CASES if count is None else count, 1)
     placement = Placement(**{name: given.pop(name) for name in PLACEMENT if name in given})
     options, space = Options.parse(given), Space(axes)
     name, _ = options.call(f, ()).name, options.chosen_modes()

@@ -135,13 +135,13 @@ class Parts:
         self.slots = [slot for leaf in found if (slot := _slot(leaf)) is not None]
         others = [leaf for leaf in found if adapters.owner(leaf.value) is None]
         self.others = [call.f, *(leaf.value for leaf in others)]
+        self.unchecked: dict[str, str] = {}
         self._add_held(others)
         numpy = adapters.named("numpy")
         self.adapter = framework or next((s.adapter for s in self.slots if s.adapter is not numpy), numpy)
         self._add_numbers(others)
         if self.adapter.takes_numpy and not call.handwritten:
             self.slots = [self._adopted(s) if s.adapter is numpy and s.floating else s for s in self.slots]
-        self.unchecked: dict[str, str] = {}
         self.checked = self._choose()
         positions = {slot.keys: i for i, slot in enumerate(self.slots) if not slot.held}
         names = ("params", "args", "kwargs")
@@ -164,9 +164,13 @@ class Parts:
         modules = [Leaf(("params",), self.call.f), *(leaf for leaf in others if leaf.keys[0] == "args")]
         held = [] if self.call.params is None else list(_given_params(self.call.params))
         held += [leaf for module in modules for leaf in _parameters(module)]
+        for name in (name for adapter in adapters.loaded() for name in adapter.frozen(self.call.f)):
+            self.unchecked[tree.path_of(("params", name))] = "frozen"
         distinct: dict[int, Leaf] = {}  # a tied weight is one input, under its first name
         for leaf in held:
             distinct.setdefault(id(leaf.value), leaf)
+        for leaf in distinct.values():
+            self.unchecked.pop(tree.path_of(leaf.keys), None)
         self.slots += [slot for leaf in distinct.values() if (slot := _slot(leaf, held=True)) is not None]
 
     def _add_numbers(self, others: list[Leaf]) -> None:

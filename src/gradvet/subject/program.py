@@ -200,6 +200,20 @@ class Program:
             self.overwrites, self._spare = before, None
             self.state.rewind()
 
+    def aliased(self) -> "Program | None":
+        """The function that gets one array wherever the user gave the same one, or None if there is no such array."""
+        first: dict[int, int] = {}
+        source = {i: first.setdefault(id(self.slots[i].array), i) for i in self.checked if not self.slots[i].held}
+        if len(first) == len(source) or self.rules is not None:
+            return None
+
+        def function(arrays: list[Native]) -> list[Native]:
+            return self.function([arrays[source.get(i, i)] for i in range(len(arrays))])
+
+        return replace(
+            self, function=function, checked=[i for i in self.checked if source.get(i, i) == i], overwrites=True
+        )
+
     def widened(self) -> "Program":
         """The same function, with every floating array in double precision."""
         with self.adapter.wide():

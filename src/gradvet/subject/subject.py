@@ -52,6 +52,7 @@ class Subject:
         self._positions = dict(zip(self.inputs, program.checked, strict=True))
         self.everything = slice(0, self.inputs[-1].span.stop)
         self._spans: dict[tuple[int, int], list[Port]] = {}
+        self.last_error = ""  # what the function last raised at another point
         self._moved = False  # `x` is no longer the point that the program holds
         with program.scope():
             self.outputs = program.start(self._first_outputs)
@@ -173,14 +174,14 @@ class Subject:
     def _read_outputs(self, outputs: Sequence[Native | None]) -> Vector:
         return self._read(outputs, self.outputs)
 
-    @staticmethod
-    def _beyond(action: Any) -> Any:
+    def _beyond(self, action: Any) -> Any:
         try:
             return action()
         except (OutOfTime, Outside, MemoryError):
             raise
         except Exception as error:
-            raise Outside(f"{type(error).__name__}: {error}") from error
+            self.last_error = f"{type(error).__name__}: {error}"
+            raise Outside(self.last_error) from error
 
     def _conventional(self, vector: Vector, laid: Sequence[Port]) -> Vector:
         """To and from a framework that conjugates its cotangents and gradients."""
