@@ -141,7 +141,8 @@ def _settled(item: Input, found: Comparison) -> Input:
     resolutions = [d.resolution for d in same if d.verdict is Verdict.PASS and d.resolution is not None]
     if any(d.verdict is Verdict.FAIL for d in same):
         return replace(item, verdict=Verdict.FAIL, resolution=None, bound=None, reason="")
-    if item.verdict is not Verdict.INCONCLUSIVE or found.findings or not same or len(resolutions) < len(same):
+    is_open = item.verdict is Verdict.INCONCLUSIVE and not item.reason.startswith(REASONS[Obstacle.TIME])
+    if not is_open or found.findings or not same or len(resolutions) < len(same):
         return item
     return replace(item, verdict=Verdict.PASS, resolution=max(resolutions), bound=None, reason="")
 
@@ -157,7 +158,8 @@ def with_reference(report: Report, f: Callable[..., Any], args: tuple[Any, ...],
     ]
     notes = report.notes + [f"reference: {note}" for note in found.notes]
     notes += [f"the reference, not differences, settled {', '.join(dict.fromkeys(settled))}"] * bool(settled)
-    verdicts = [item.verdict for item in inputs] + [Verdict.FAIL] * len(findings)
+    verdicts = [item.verdict for item in inputs] if settled else [report.verdict]
+    verdicts += [Verdict.FAIL] * len(findings)
     verdicts += [Verdict.INCONCLUSIVE] * (REASONS[Obstacle.TIME] in (*report.notes, *found.notes))
     resolutions = [item.resolution for item in inputs if item.resolution is not None]
     return replace(

@@ -15,6 +15,7 @@ from .twin import OUTLIER
 
 SIGMAS = 8.0  # for one entry: normal noise never reaches it, and it leaves room for noise that is itself estimated
 GROUP = 16  # entries from which a row's noise averages out enough for NOISE_MARGIN
+SPARE = 1.25  # on a bound: an error of that size also raises the tolerance, and the noise is measured anew
 SWAY = 2.0  # crossing a kink may move a side by somewhat more than it did at the points that were tried
 
 
@@ -88,14 +89,14 @@ class Tolerance:
         return weighted and norm(self.error) <= RTOL * norm(self.sizes)
 
     def _measured(self, error: Host, noise: Host, slack: Host | float) -> Measured:
-        floor = self.floor + slack
+        floor = np.maximum(self.floor, slack)
         each = OUTLIER * floor + SIGMAS * noise
         wrong = (error > each) | _outstanding(error, floor, noise, self.piece.shape)
         size, whole = norm(self.error), norm(self.sizes)
         agrees = self._is_accepted() or not wrong.any()
         place = int(np.argmax(finite(error / each) * (1.0 if agrees else wrong)))
         shown = norm(floor) + NOISE_MARGIN * norm(noise) if len(error) >= GROUP else norm(each)
-        bound = max(shown + SWAY * near_step(self.precision) * whole, (self.rtol or RTOL) * whole) + size
+        bound = max(SPARE * shown + SWAY * near_step(self.precision) * whole, (self.rtol or RTOL) * whole) + size
         format = self.piece.format
         spacing = np.ldexp(format.eps / 2, np.frexp(np.maximum(self.sizes, self.typical))[1])
         ulps = float((self.error / np.maximum(spacing, format.least * format.eps)).max())
@@ -106,7 +107,7 @@ class Tolerance:
     def plainly(self) -> Measured:
         """With no further evaluation. In the bound, the difference itself stands for the noise."""
         found = self._measured(self.error, self.error * 0, 0.0)
-        return replace(found, bound=found.bound + NOISE_MARGIN * found.size + norm(self.floor) / 2)
+        return replace(found, bound=found.bound + NOISE_MARGIN * found.size)
 
     def with_noise(self, *, kinks: bool, slack: Host | float = 0.0) -> Measured:
         """If the two may round to opposite sides of `kinks`, their sway excuses an error that does not last."""
