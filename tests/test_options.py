@@ -232,8 +232,9 @@ class TestTolerances:
         report = undecided(f, normal(50).astype(np.float32), grad=np.cos, resolution=1e-9)
         assert "resolution" in str(report)
 
-    def test_a_resolution_below_the_default_rtol_can_be_met(self):
-        assert passes(wave, normal(5), grad=np.cos, resolution=1e-7).resolution <= 1e-7
+    def test_a_resolution_below_the_default_rtol_needs_a_smaller_rtol(self):
+        assert check(wave, normal(5), grad=np.cos, resolution=1e-7).verdict == "inconclusive"
+        assert passes(wave, normal(5), grad=np.cos, resolution=1e-7, rtol=1e-8).resolution <= 1e-7
 
     def test_a_finer_resolution_makes_the_check_work_harder(self):
         def f(x):

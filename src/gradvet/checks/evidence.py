@@ -51,6 +51,8 @@ def suspects(inquiry: Inquiry, rung: Rung) -> Host:
     found = valid & (rung.square > expected * _threshold(rung, rung.count))
     if len(expected) == 1 or found.any() or not valid.any():
         return found
+    if rung.patch.entries < FEW_ENTRIES and (valid & ~rung.too_rough).any():
+        valid &= ~rung.too_rough
     ratios, shares = (rung.square / expected)[valid], expected[valid] / expected[valid].sum()
     counts = rung.count[valid]
     if ratios.mean() > power.high(counts.sum()) or ratios @ shares > power.high(1 / (shares**2 / counts).sum()):

@@ -35,6 +35,16 @@ class Interrupted(Exception):
     """The probes so far no longer apply: an input has failed, or entries have been left out."""
 
 
+def _is_swamped(rung: Rung, longer: Rung) -> bool:
+    """Whether the differences are as large as at a longer step, and far above the claim: noise, or a jump at the point."""
+    scatter = rung.scatter.sum()
+    return bool(
+        rung.count.all()
+        and 0.1 * longer.scatter.sum() < scatter < 10 * longer.scatter.sum()
+        and scatter > 9 * rung.size.sum() > 0
+    )
+
+
 class Ladder:
     """The rungs of one set of entries. `scale_of` gives its scale of each kind, and the smallest by cell or by input."""
 
@@ -155,16 +165,17 @@ class Ladder:
 
     def _walk(self, start: Rung, factor: float) -> bool:
         """Go one way while that helps, or while nothing yet is good enough. Returns whether it helped."""
-        precision, rung, helped = self.inquiry.precision, start, False
+        precision, rung, helped, swamped = self.inquiry.precision, start, False, 0
         while self._wanted() and self.prospect(FEW) > self.inquiry.aim:
             step = rung.step * factor
             if factor < 1:
-                if step < precision.shortest * 0.99 or not self._is_rough(rung):
+                if step < precision.shortest * 0.99 or not self._is_rough(rung) or swamped >= 2:
                     break
             elif step > LONGEST or not rung.count.any() or (step > 2 * LONG and self._is_rough(rung) and not helped):
                 break
-            before, rung = self.prospect(MODERATE), Rung(start.patch, step, start.inward)
+            before, longer, rung = self.prospect(MODERATE), rung, Rung(start.patch, step, start.inward)
             self.probe(rung)
+            swamped = swamped + 1 if _is_swamped(rung, longer) else 0
             self.report()
             if self.prospect(MODERATE) < BETTER * before:
                 helped = True

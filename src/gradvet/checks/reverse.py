@@ -16,7 +16,7 @@ from ..terms import Cause, Vector, Verdict
 from ..vectors import finite_part, indicator, peak
 from . import contract, hidden, kinks, nonfinite, patterns, survey, twin, zeros
 from .cotangents import random_cotangent
-from .inquiry import MANY_INPUTS, SPARE, Inquiry
+from .inquiry import Inquiry
 from .outcome import Fault, Obstacle, Outcome, Settings
 
 ONE_ENTRY = 0.1  # a bound below this share of one typical entry leaves no pattern of error to look for
@@ -58,29 +58,11 @@ def _numbers(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
     if len(rest) > survey.ALONE and not all(inquiry.reached(p, inquiry.outcome.required) for p in rest):
         kinks.set_aside(inquiry)  # which of many gradients are only rounding error is cheaper to learn at once
     survey.thorough(inquiry, rest)
-    lined_up = None
     for port in ports:
-        if inquiry.has_enough_faults:
-            break
-        if (
-            inquiry.is_open(port)
-            and port not in twinned
-            and (port not in settled or inquiry.precision.format is not FLOAT64)
-        ):
+        unsettled = port not in settled or (port not in twinned and inquiry.precision.format is not FLOAT64)
+        if unsettled and inquiry.is_open(port) and not inquiry.has_enough_faults:
             zeros.check(inquiry, port)
-        if standings[port].zero or port in settled or _is_sharp(inquiry, port):
-            continue
-        if (
-            len(ports) > MANY_INPUTS
-            and not inquiry.precision.half
-            and inquiry.reached(port, 2 * patterns.LOW_RANK if inquiry.affords(SPARE) else inquiry.outcome.required)
-        ):
-            continue
-        if inquiry.is_open(port) and (inquiry.precision.half or not inquiry.reached(port, inquiry.aim)):
-            patterns.of_gradient(inquiry, port)
-        if inquiry.is_open(port) and patterns.is_wide(inquiry, port) and not inquiry.reached(port, patterns.LOW_RANK):
-            lined_up = lined_up or patterns.lined_up_claim(inquiry)
-            patterns.of_values(inquiry, port, lined_up)
+    patterns.check(inquiry, [port for port in rest if not standings[port].zero and not _is_sharp(inquiry, port)])
 
 
 def _elsewhere(inquiry: Inquiry, subject: Subject, ports: list[Port]) -> Inquiry:

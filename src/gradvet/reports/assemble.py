@@ -22,7 +22,7 @@ def _reason(outcome: Outcome, standing: Standing) -> str:
     if standing.obstacle is None and outcome.faults and standing.bound == math.inf:
         obstacle = Obstacle.OTHERS
     elif obstacle in (Obstacle.NOISE, Obstacle.ROUGH) and standing.resolution <= precision_of(outcome.subject).required:
-        return "resolution= asks for more than this precision can show. Ask for less, or use a wider dtype"
+        return "resolution= asks for more than rounding and rtol let it show. Ask for less, or lower those"
     reason = REASONS[obstacle]
     if precision_of(outcome.subject).format is FLOAT64:
         reason = IN_FLOAT64.get(obstacle, reason)

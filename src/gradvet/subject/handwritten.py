@@ -134,12 +134,19 @@ class Handwritten:
             raise TypeError(f"jac: f has {len(cotangents)} outputs, so jac must return one entry for each")
         gradients: dict[int, Native | None] = {}
         for u, jacobians in zip(cotangents, result if len(cotangents) > 1 else [result], strict=True):
-            jacobians = jacobians.toarray() if hasattr(jacobians, "toarray") else jacobians  # SciPy's sparse arrays
+            if len(cotangents) == 1 and (hasattr(jacobians, "toarray") or hasattr(jacobians, "rmatvec")):
+                return {active[0]: self._through_operator(_numpy(u), jacobians, self._parts.slots[active[0]])}
             for i, jacobian in self._assigned(jacobians, active, _shape(u)).items():
                 part = None if jacobian is None else self._contracted(_numpy(u), _numpy(jacobian), self._parts.slots[i])
                 earlier = gradients.get(i)
                 gradients[i] = earlier if part is None else part if earlier is None else earlier + part
         return gradients
+
+    def _through_operator(self, u: Native, jacobian: Any, slot: Slot) -> Native:
+        """One of SciPy's sparse arrays or linear operators, which is never made dense."""
+        if tuple(jacobian.shape) != (wanted := (u.size, math.prod(slot.shape))):
+            raise self._wrong_shape(slot, tuple(jacobian.shape), wanted)
+        return np.asarray(jacobian.T @ u.reshape(-1).conj()).conj().reshape(slot.shape)
 
     def _contracted(self, u: Native, jacobian: Native, slot: Slot) -> Native:
         """Jᴴu. For a real f of complex z, the derivative is given as ∂f/∂Re z + i ∂f/∂Im z, and is used as it is."""
