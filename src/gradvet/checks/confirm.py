@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
 
+from ..formats import FLOAT32
 from ..measure.claims import ForwardClaim, Reading
 from ..measure.line import Line
 from ..measure.neighbours import least_jump, nudge
@@ -37,6 +38,7 @@ LONGEST = 256.0
 COARSEST_GRAIN = 2.0**-5  # a step that crosses a rounding in any format
 AT_ONCE = 256  # a change within this fraction of the shortest telling step is a jump
 GROSS = 200  # a score at which a residual shows at steps far from the best one too
+STAIRS = 5.0  # a scatter of this many floors that shorter steps do not lessen may be stairs and not noise
 GAUSS = 3**-0.5  # the mean of the slopes at ±this gives the mean over ±1, exactly for a quartic
 
 
@@ -134,6 +136,7 @@ def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Rea
     Long steps agree with each other on a slope that leaves out any structure finer than they are.
     """
     precision, shortest, step, quietest = inquiry.precision, witness, witness.step, witness.sigma
+    finest = witness
     # A function that stops moving only at steps this short is rounded inside; above them, it is a staircase.
     grain = 0.0 if precision.half else precision.format.eps**0.5 / 4 if precision.format.eps > 1e-10 else 2.0**-20
     least = max(4 * SIGMAS * witness.floor / abs(gap), 64 * precision.shortest, grain)
@@ -153,12 +156,19 @@ def _shortest(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Rea
             shortest = reading
         elif reading.rough and shortest.step > 2 * LONG:
             return None
-        quietest = min(quietest, reading.sigma)
+        quietest, finest = min(quietest, reading.sigma), reading
         if SIGMAS * reading.floor > abs(gap) * step / max(precision.ratio**0.5, 2.0):
             break
     # A function that swings widely, with no slope to speak of, may only have been stepped over, as a sawtooth can be.
     slopeless = abs(shortest.numeric) < SIGMAS * shortest.sigma and (shortest.sigma > 4 * quietest or precision.half)
-    if shortest.rough and (slopeless or shortest.step > 2 * LONG):
+    # Half precision has no step short enough to fit between fine stairs, whose trend is not their slope.
+    stairs = (
+        line.claim.eps > FLOAT32.eps
+        and shortest.scatter > STAIRS * shortest.floor
+        and shortest is not finest
+        and finest.scatter > shortest.scatter / 2
+    )
+    if stairs or (shortest.rough and (slopeless or shortest.step > 2 * LONG)):
         return None
     return shortest
 
@@ -192,7 +202,7 @@ def _is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) ->
     ratio = inquiry.precision.ratio if inquiry.precision.half else inquiry.precision.ratio**1.25
     if witness.step < COARSEST_GRAIN / 4 and witness.score > GROSS and _confirms(line.at(COARSEST_GRAIN), gap):
         return False
-    before, leapt, jumped = witness, False, False
+    before, leapt, jumped, first_move = witness, False, False, None
     # One rounding is a small part of the slope's effect over the whole scale, or of the outputs themselves.
     coarsest = max(abs(gap), peak(line.claim.weights * inquiry.subject.y) / 4) * COARSEST_GRAIN
     while (step := before.step * ratio) <= (LONGEST if before.frozen else max(2 * LONG, witness.step * ratio)):
@@ -213,7 +223,10 @@ def _is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) ->
             return True
         if reading.score > SIGMAS and 0.5 < reading.residual / step / gap < 2:
             jumped = False
+        first_move = first_move or (None if reading.frozen else reading)
         before = reading
+    if witness.frozen and first_move is not None and before.step > 3 * first_move.step and before.rough:
+        jumped = jumped or (before.sigma < 2 * first_move.sigma < abs(gap) * COARSEST_GRAIN)
     return jumped
 
 

@@ -8,20 +8,26 @@ from ..formats import BFLOAT16, FLOAT16, FLOAT32, Format
 from ..measure.precision import PRECISIONS
 from ..measure.stencil import differences
 from ..subject.subject import Outside
+from ..terms import Vector
 from ..vectors import joined, norm, sample
 from .inquiry import Inquiry
 
 SHARE = 0.3  # of a gradient's entries that a narrower format must hold exactly; by chance, 2⁻¹³ of them at most
 
 
+def _fits(values: Vector, narrower: Format) -> bool:
+    mantissas = np.frexp(sample(values))[0]
+    return np.count_nonzero((mantissas != 0) & (mantissas * (2 / narrower.eps) % 1 == 0)) > SHARE * np.count_nonzero(
+        mantissas
+    )
+
+
 def _narrowest(inquiry: Inquiry) -> Format | None:
     """A gradient that has passed through a cast has lost the last bits of the random cotangent."""
-    mantissas = np.frexp(sample(inquiry.claim.gradient))[0]
-    mantissas = mantissas[mantissas != 0]
-    found = None
-    for narrower in (FLOAT32, FLOAT16, BFLOAT16):
-        if narrower.eps > inquiry.precision.format.eps:
-            if np.count_nonzero(mantissas * (2 / narrower.eps) % 1 == 0) <= SHARE * len(mantissas):
+    claim, found = inquiry.claim, None
+    for narrower in () if inquiry.precision.half else (FLOAT32, FLOAT16, BFLOAT16):
+        if narrower.eps > inquiry.precision.format.eps and not (found is None and _fits(claim.cotangent, narrower)):
+            if not _fits(claim.gradient, narrower):
                 break
             found = narrower
     return found

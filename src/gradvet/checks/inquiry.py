@@ -254,17 +254,24 @@ class Inquiry:
         """What rounding may do to each entry of the gradient, in the claim's units, once that has been measured."""
         return 0.0 if self._noise is None else NOISE_MARGIN * self._noise[port.span]
 
-    def _is_invisible(self, port: Port) -> bool:
-        """Whether the gradient, over the entries' whole scale, would change the outputs no more than rounding does."""
-        subject, scale = self.subject, self.scale(port)
-        point = subject.x[port.span] + self.nudges()[port.span]
+    def least_change(self, port: Port) -> float:
+        """How much the weighted outputs change when an input changes by a few roundings, or by rounding alone."""
+        subject, point = self.subject, self.subject.x[port.span] + self.nudges()[port.span]
         try:
             change = (subject(subject.snap(point, port.span), port.span) - subject.y) * self.claim.weights
+            noise = float(np.quantile(abs(sample(change)), 0.75)) * math.sqrt(
+                change.shape[0]
+            )  # a pole's outliers apart
         except Outside:
-            return False
-        noise = float(np.quantile(abs(sample(change)), 0.75)) * math.sqrt(change.shape[0])  # a pole's outliers apart
-        effect = norm(self.claim.slopes[port.span] * scale)
-        return effect <= 8 * max(noise, math.sqrt(total(self.claim.grain))) and self.is_repeatable()
+            noise = 0.0
+        return max(math.sqrt(total(self.claim.grain)), noise if math.isfinite(noise) else 0.0)
+
+    def _is_invisible(self, port: Port) -> bool:
+        """Whether the gradient, over the entries' whole scale, would change the outputs no more than rounding does."""
+        return (
+            norm(self.claim.slopes[port.span] * self.scale(port)) <= 8 * self.least_change(port)
+            and self.is_repeatable()
+        )
 
     def note_backward_noise(self, noise: dict[Port, float]) -> None:
         """Take in the L2 size of each gradient's rounding error, in the claim's units."""

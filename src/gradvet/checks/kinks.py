@@ -71,6 +71,14 @@ class _Hull:
                 self.seen.append(found)
                 self.shifts.append(host(signed)[self.places].astype(np.float64))
 
+    def is_corner(self, entry: int, shift: Vector) -> bool:
+        """Whether the entry's gradient is steady on each side, as it is not beside a pole."""
+        for sign in (1, -1):
+            near, far = self.near(sign * shift / 2), self.near(sign * 2 * shift)
+            if near is not None and far is not None and abs(near[entry] - far[entry]) > self.margin()[entry]:
+                return False
+        return True
+
     def is_convex(self) -> bool:
         """Whether each displacement has met the steepest of the gradients along it, or each the least steep."""
         slopes = np.array(self.shifts) @ np.array(self.seen).T
@@ -161,7 +169,7 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
         alone = inquiry.subject.vector(np.arange(len(kinks)) == hull.places[entry]) * abs(inquiry.nudges()) * 2
         slopes = np.array([g[entry] for g in (*hull.seen, hull.near(alone), hull.near(-alone)) if g is not None])
         low, high, claimed = slopes.min(), slopes.max(), hull.claimed[entry]
-        if max(low - claimed, claimed - high) > hull.margin()[entry]:
+        if max(low - claimed, claimed - high) > hull.margin()[entry] and hull.is_corner(entry, alone):
             detail = "it lies outside the range of the slopes on its sides"
             return _fault(inquiry, int(hull.places[entry]), (claimed, (low + high) / 2, (high - low) / 2), detail)
     if hull.on_kink.sum() > 1 and hull.beyond() is not None:

@@ -174,6 +174,7 @@ def check(inquiry: Inquiry, ports: list[Port], verify: Callable[[Subject, list[P
     try:
         other = verify(wide, [port for port in wide.inputs if port in set(ports)])
         verified, exact, lined_up = other.outcome, inquiry.subject.vector(other.claim.gradient), None
+        inquiry.outcome.unchecked |= verified.unchecked
         if other.kinks is not None:
             set_aside(inquiry)
         for port in filter(inquiry.is_open, ports):

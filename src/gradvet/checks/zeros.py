@@ -59,9 +59,12 @@ def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: 
                 return _probe(inquiry, claim, port, direction * indicator(inquiry.scale(port) > 0, direction), step)
             if isinstance(result := examine(inquiry, line, step), Fault):
                 return result
-            if result is Dismissed.REFUTED:
-                return None
-            if result is Dismissed.FAINT and inquiry.standings[port].zero and reading.score > SIGMAS / 1.5:
+            if (
+                result is Dismissed.FAINT
+                and inquiry.standings[port].zero
+                and not reading.rough
+                and reading.score > SIGMAS / 1.5
+            ):
                 inquiry.standings[port].obstacle = Obstacle.NOISE
     return reading if reading.valid else None
 
@@ -96,7 +99,9 @@ def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
         readings += [] if found is None else [found]
     if not standing.zero or claim is not inquiry.claim:
         return
-    if not still and _is_sloped(readings):  # kinks were crossed, or the slope is real: the entries' own scale tells
+    if not still and _is_sloped(
+        inquiry, port, readings
+    ):  # kinks were crossed, or the slope is real: the entries' own scale tells
         still = _still(inquiry, port, pattern * inquiry.scale(port, Scale.OWN) * steps[1][1], claim)
         standing.obstacle = standing.obstacle if still or inquiry.kinks is not None else Obstacle.ROUGH
     deviations = [max(reading.sigma, abs(reading.residual) / 3) / reading.step for reading in readings]
@@ -105,13 +110,12 @@ def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
         standing.bound = max(bound, 2 * claim.norm(port)) / claim.unit
 
 
-def _is_sloped(readings: list[Reading]) -> bool:
-    """Whether the function changes in proportion to the step, where noise would give the same change at any."""
-    if len(readings) < 2 or not all(abs(reading.numeric) > 2 * reading.floor for reading in readings):
-        return False
-    longest, shortest = readings[0], min(readings, key=lambda reading: reading.step)
-    slopes = [max(abs(reading.numeric), reading.sigma) / reading.step for reading in (longest, shortest)]
-    return 1 / 6 < slopes[1] / slopes[0] < min(6, (longest.step / shortest.step) ** 0.5)
+def _is_sloped(inquiry: Inquiry, port: Port, readings: list[Reading]) -> bool:
+    """Whether even the shortest step changes the function by more than its noise does."""
+    change = abs(min(readings, key=lambda reading: reading.step).numeric) if readings else 0.0
+    return change > 2 * math.sqrt(total(inquiry.claim.grain)) and all(
+        change > 8 * inquiry.least_change(port) for _ in range(3)
+    )
 
 
 def is_flat(inquiry: Inquiry) -> bool:
