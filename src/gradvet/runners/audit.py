@@ -18,7 +18,9 @@ from ..budget import Budget
 from ..calls.check import checked
 from ..calls.edges import hunted
 from ..calls.options import Options
+from ..checks.outcome import Obstacle
 from ..formats import widest
+from ..reports.advice import REASONS
 from ..reports.audit import Audit, Entry, Setting
 from ..reports.edges import Edges
 from ..reports.report import Report
@@ -66,7 +68,8 @@ class Auditor:
         entries = [self._judged(operator, setting, samples[i * len(samples) // count]) for i in range(count)]
         if not entries:
             return Entry(operator, setting, Status.SKIPPED, "it has no sample that can be checked")
-        gravest = min(entries, key=lambda entry: entry.status.rank)
+        telling = [entry for entry in entries if REASONS[Obstacle.FLAT] not in entry.detail]  # flat ones test nothing
+        gravest = min(telling or entries, key=lambda entry: entry.status.rank)
         return replace(gravest, evaluations=sum(entry.evaluations for entry in entries))
 
     def _judged(self, operator: str, setting: Setting, sample: Sample) -> Entry:

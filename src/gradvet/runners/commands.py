@@ -6,7 +6,7 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, redirect_stdout, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -205,7 +205,8 @@ def run(given: Namespace) -> int:
         result = COMMANDS[given.command](given, stack)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    print(result.to_json() if given.json == "-" else result)
+    with suppress(BrokenPipeError):  # a reader such as `head` has seen enough, which changes no verdict
+        print(result.to_json() if given.json == "-" else result, flush=True)
     for path, text in ((given.json, result.to_json), (given.html, result.to_html)):
         if isinstance(path, Path):
             path.write_text(text(), encoding="utf-8")

@@ -126,5 +126,8 @@ class Maker:
         adapter = adapters.named(self.framework)
         array = adapter.adopt(values.array)
         if values.dtype in FORMATS and adapter.dtype(array) != values.dtype:
-            array = adapter.cast(array, values.dtype)
+            try:
+                array = adapter.cast(array, values.dtype)
+            except TypeError:
+                raise ValueError(f"{adapter.name} has no {values.dtype} arrays") from None
         return array if self.device is None else adapter.moved(array, self.device)

@@ -133,7 +133,7 @@ def argument(text: str, axes: Mapping[str, Any]) -> Any:
     match = ARRAY.fullmatch(text)
     if text in axes or match is None or (match["shape"] is None and match["range"] is None and not dtype_of(text)):
         value = axes.get(text, literal(text))
-        if value == text and (not text or re.search(r"[\[\]()]|\.\.", text)):
+        if value == text and (not text or re.search(r"[\[\]()]|\.\.", text) or dtype_of(text.split()[0])):
             raise ValueError(f"{text!r} is a malformed array: {FORM}")
         return value
     try:

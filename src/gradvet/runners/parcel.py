@@ -62,7 +62,7 @@ def _importable(modules: Iterable[ModuleType]) -> dict[int, tuple[str, str]]:
     """Where to import each callable object at the top level of `modules`. Pickle finds functions and classes itself."""
     return {
         id(value): (module.__name__, name)
-        for module in modules
+        for module in reversed(list(modules))  # the first to be imported wins: it is the one that made the object
         for name, value in list(vars(module).items())
         if callable(value) and not isinstance(value, type | FunctionType | BuiltinFunctionType)
     }
