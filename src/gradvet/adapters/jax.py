@@ -22,10 +22,7 @@ def _key(entry: Any) -> Hashable:
     return entry.idx if isinstance(entry, jax.tree_util.SequenceKey) else getattr(entry, "key", str(entry))
 
 
-@jax.jit
-def _copy(array: Native) -> Native:
-    """Several times quicker than `device_put`, for NumPy's arrays too."""
-    return array
+_copy = jax.jit(lambda array: array)  # several times quicker than `device_put`, for NumPy's arrays too
 
 
 def _on_host(array: Native) -> bool:

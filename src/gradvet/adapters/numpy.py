@@ -24,12 +24,12 @@ def flat_reals(array: Native) -> Vector:
 def shaped(values: Vector, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> Native:
     """The inverse of `flat_reals`, as a new NumPy array."""
     if dtype.kind == "c":
-        return host(values).astype(np.finfo(dtype).dtype).view(dtype).reshape(shape)  # type: ignore[arg-type]
+        return host(values).astype(np.finfo(dtype).dtype).view(dtype).reshape(shape)  # type: ignore[type-var]
     return host(values).astype(dtype).reshape(shape)
 
 
 def rounded(values: Vector, dtype: np.dtype[np.generic]) -> Vector:
-    real = np.finfo(dtype).dtype if dtype.kind == "c" else dtype  # type: ignore[arg-type]
+    real = np.finfo(dtype).dtype if dtype.kind == "c" else dtype  # type: ignore[type-var]
     return values.astype(real, copy=False).astype(values.dtype, copy=False)
 
 

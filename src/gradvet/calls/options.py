@@ -19,7 +19,7 @@ MOST_ORDER = 6  # each order doubles the inputs
 def require_number(name: str, value: Any, *, zero: bool) -> None:
     if value is not None and (not isinstance(value, Real) or isinstance(value, bool)):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if value is not None and not (value > 0 or (zero and value == 0)):
+    if value is not None and not (float(value) > 0 or (zero and value == 0)):
         raise ValueError(f"{name} must be {'zero or more' if zero else 'positive'}, not {value!r}")
 
 

@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 
+from ..adapters.base import WrongShape
 from ..budget import OutOfTime
 from ..subject.port import Port
-from ..subject.subject import Pulled
+from ..subject.subject import Pulled, Subject
 from ..terms import Cause, Vector
 from ..vectors import finite_part, joined, norm
 from .inquiry import Inquiry
 from .outcome import Fault
+from .surroundings import set_aside
 
 ROUNDINGS = 8  # another order of summation may differ by this many times what rounding explains
 
@@ -31,6 +34,21 @@ class Variation:
         if self.frozen:
             return f"when {self.frozen[0].path}{' and others are' if len(self.frozen) > 1 else ' is'} frozen"
         return "from one run to the next"
+
+
+def misshapen(subject: Subject, cotangent: Vector, error: WrongShape) -> Fault:
+    """If the error does not say whose gradient has the wrong shape, freezing the other inputs does."""
+
+    def is_culprit(port: Port) -> bool:
+        try:
+            subject.pull(cotangent, frozen=[other for other in subject.inputs if other is not port])
+        except Exception as alone:
+            return isinstance(alone, WrongShape)
+        return False
+
+    named = (port for port in subject.inputs if f"{port.path} " in str(error))
+    port = next(chain(named, filter(is_culprit, subject.inputs)), subject.inputs[0])
+    return Fault(subject, port, cause=Cause.CONTRACT, detail=str(error))
 
 
 def overwritten(inquiry: Inquiry, pulled: Pulled) -> Fault | None:
@@ -63,7 +81,7 @@ def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation
         gap = subject.xp.where(subject.xp.isfinite(b) & (inquiry.scale(port) > 0), a - b, 0.0)
         size = max(norm(finite_part(b)), inquiry.standings[port].norm)
         if not norm(gap) <= _accepted(inquiry, port) * size:
-            inquiry.neighbours  # noqa: B018  (measures the rounding noise)
+            set_aside(inquiry)  # measures the rounding noise
             accepted = 4.0 if inquiry.standings[port].zero else _accepted(inquiry, port)
             if not norm(gap) <= accepted * size and not _is_dust(inquiry, port, gap):
                 place = int(subject.xp.argmax(abs(subject.xp.where(gap == gap, gap, math.inf))))

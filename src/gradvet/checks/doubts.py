@@ -12,11 +12,13 @@ from ..measure.scales import Scale
 from ..subject.port import Port
 from ..subject.subject import Outside
 from ..vectors import host, rms
-from . import kinks, nonfinite
-from .confirm import Dismissed, examine, examine_sides
+from . import nonfinite
+from .confirm import examine, examine_sides
 from .entries import CLEAR, Entries, State
 from .inquiry import Inquiry
 from .outcome import Fault
+from .surroundings import ON_A_KINK, set_aside
+from .witness import Dismissed
 
 TRIES = 8  # suspects of one chunk that are examined, the clearest first, before the rest count as noise
 NEARBY = 8  # points at which ties are broken at random: all break one the same way 1 time in 128
@@ -35,7 +37,7 @@ class Doubts:
     def __init__(self, first: Inquiry) -> None:
         self.inquiry = Inquiry(first.subject, first.settings, "reverse")  # with a full allowance of evaluations
         self.inquiry.begin(first.claim)
-        kinks.set_aside(self.inquiry)
+        set_aside(self.inquiry)
 
     def states(self, port: Port, entries: Entries, places: Host) -> Host:
         """A disagreement that is not confirmed counts as noise."""
@@ -98,7 +100,7 @@ class Doubts:
         if jumps.any():
             marked = inquiry.subject.vector(jumps) > 0
             inquiry.kinks = marked if inquiry.kinks is None else inquiry.kinks | marked
-            inquiry.skip(port, marked[port.span], kinks.ON_A_KINK)
+            inquiry.skip(port, marked[port.span], ON_A_KINK)
 
     def _wrong(self, port: Port, entries: Entries, places: Host) -> Host:
         """Nothing fails until fresh measurements have confirmed entries of its input, and refuted no more of them."""

@@ -22,10 +22,10 @@ ONE_SIDED = 4.0  # a probe whose entries all have one sign shows an error that s
 
 def variance(inquiry: Inquiry, rung: Rung) -> Host:
     """By cell, the variance of a residual if the gradient is right."""
-    ports, state = rung.patch.ports, (len(rung.probes), inquiry.noise_version)
+    ports, state = rung.patch.ports, (len(rung.probes), inquiry.noise.version)
     if rung.judged is not None and rung.judged[0] == state:
         return rung.judged[1]
-    noise = max(inquiry.backward_noise(port) for port in ports)
+    noise = max(inquiry.noise.backward(port, inquiry.standard) for port in ports)
     # Residuals so small that even an accepted error would have given larger ones need no looking into.
     accepted = max(inquiry.rtol, inquiry.standard.rounding) / power.factor(len(rung.probes))
     spread = np.maximum(rung.floor, rung.scatter) + (noise**2 + accepted**2 / len(ports)) * rung.size

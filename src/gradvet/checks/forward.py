@@ -14,10 +14,10 @@ from ..vectors import finite_part, indicator, joined, norm, peak, power_of_two
 from . import nonfinite, survey, zeros
 from .confirm import examine
 from .cotangents import random_cotangent
+from .ending import conclude, out_of_time
 from .inquiry import Inquiry
 from .outcome import Fault, Obstacle, Settings
 from .pursuit import shaped
-from .reverse import conclude, out_of_time
 
 
 def _non_finite(inquiry: Inquiry, port: Port, tangent: Vector, spoilt: Vector) -> None:

@@ -17,9 +17,8 @@ SHARE = 0.3  # of a gradient's entries that a narrower format must hold exactly;
 
 def _fits(values: Vector, narrower: Format) -> bool:
     mantissas = np.frexp(sample(values))[0]
-    return np.count_nonzero((mantissas != 0) & (mantissas * (2 / narrower.eps) % 1 == 0)) > SHARE * np.count_nonzero(
-        mantissas
-    )
+    mantissas = mantissas[mantissas != 0]
+    return bool(np.count_nonzero(mantissas * (2 / narrower.eps) % 1 == 0) > SHARE * len(mantissas))
 
 
 def _narrowest(inquiry: Inquiry) -> Format | None:

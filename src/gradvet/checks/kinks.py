@@ -15,32 +15,15 @@ from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..terms import Cause, Vector, Verdict
 from ..vectors import dot, host, indicator, joined, peak, rms
-from .confirm import LONG, examine_sides
+from .confirm import examine_sides
 from .inquiry import Inquiry
 from .outcome import Fault, Outcome
+from .surroundings import ON_A_KINK
+from .witness import LONG
 
-ON_A_KINK = "lie on a kink"
 SAMPLES = 8  # pairs of random nearby points, beside those that break ties in order or move them together
 SINGLED_OUT = 4  # entries outside the range of those gradients that are given a nearby point of their own
 CLEAR = 16  # usual steps by which a point is moved, so that differences there do not reach the kink
-
-
-def set_aside(inquiry: Inquiry) -> bool:
-    """Look at the gradient nearby, and leave the kinks out of later probes. Returns whether that changed anything."""
-    if inquiry.looked_nearby:
-        return False
-    inquiry.looked_nearby = True
-    before = [standing.zero for standing in inquiry.standings.values()]
-    if inquiry.neighbours is not None and inquiry.kinks is not None:
-        x = host(inquiry.subject.x)
-        tied = np.isin(x, x[host(indicator(inquiry.kinks, inquiry.subject.x)) > 0])
-        # The one entry of a wide tie that gets the gradient may get none at any point that was tried.
-        moved = inquiry.neighbours.apart
-        inquiry.kinks = inquiry.kinks | ((inquiry.subject.vector(tied) > 0) & moved)
-        for port in inquiry.subject.inputs:
-            inquiry.skip(port, inquiry.kinks[port.span], ON_A_KINK)
-        return True
-    return before != [standing.zero for standing in inquiry.standings.values()]
 
 
 class _Hull:

@@ -12,17 +12,16 @@ from ..measure.stencil import ROUNDING
 from ..subject.port import Port
 from ..terms import Vector
 from . import evidence
-from .confirm import LONG, LONGEST
-from .inquiry import Inquiry, Tuning
-from .kinks import set_aside
+from .inquiry import Inquiry
 from .outcome import Fault
 from .pursuit import MOST_PROBES, pursue
+from .surroundings import set_aside
+from .witness import LONG, LONGEST
 
 FEW = 4  # probes that are a small price: a step that needs no more is not improved on
 MODERATE = 16
 ROUGH = 3.0  # a scatter of this many floors, in variance, may come from the step's length
 BETTER = 0.8  # a step is an improvement if it shrinks the bound to this share
-SHARP = 0.05  # the relative noise below which a step shows a cell's slope
 MANY_ENTRIES = 16
 MOST_PURSUITS = 6
 
@@ -36,7 +35,7 @@ class Interrupted(Exception):
 
 
 def _is_swamped(rung: Rung, longer: Rung) -> bool:
-    """Whether the differences are as large as at a longer step, and far above the claim: noise, or a jump at the point."""
+    """Whether the differences match a longer step's, and are far above the claim: noise, or a jump at the point."""
     scatter = rung.scatter.sum()
     return bool(
         rung.count.all()
@@ -46,7 +45,7 @@ def _is_swamped(rung: Rung, longer: Rung) -> bool:
 
 
 class Ladder:
-    """The rungs of one set of entries. `scale_of` gives its scale of each kind, and the smallest by cell or by input."""
+    """The rungs of one set of entries. `scale_of` gives a kind of scale, and its least by cell or by input."""
 
     def __init__(
         self,
@@ -81,7 +80,7 @@ class Ladder:
         self._review(rung)
 
     def _excused(self, rung: Rung) -> Host:
-        """Cells that another step shows to be right, and, while steps are still being tried, those that look too rough."""
+        """Cells that a shorter step shows to be right, and, while steps are still being tried, too rough ones."""
         if len(self.ports) > 1:
             return rung.excused
         others = [r for r in self.rungs if r.step * r.patch.least.max() < rung.step * rung.patch.least.max()]
@@ -112,6 +111,7 @@ class Ladder:
             if set_aside(inquiry):
                 raise Interrupted
             self._pursuits += 1
+            inquiry.doubt(self.ports if self._share == 1 else [])  # in case the budget ends meanwhile
             found = pursue(inquiry, rung)
             rung.examined = len(rung.probes)
             if isinstance(found, Fault):
@@ -120,9 +120,7 @@ class Ladder:
 
     def _note_noise(self, rung: Rung) -> None:
         if (floor := float(rung.floor.sum())) > 0 and rung.inward is None:
-            self.inquiry.note_forward_noise(
-                ROUNDING * self.inquiry.claim.eps * math.sqrt(float(rung.scatter.sum()) / floor)
-            )
+            self.inquiry.note_noise(ROUNDING * self.inquiry.claim.eps * math.sqrt(float(rung.scatter.sum()) / floor))
 
     def bounds(self) -> Host:
         """One per input, for the probes made."""
@@ -206,7 +204,9 @@ class Ladder:
         while self._wanted():
             now, limit = (b / self._norms / math.sqrt(self._share) for b in (self.bounds(), self.prospects(most)))
             few = len(self._most_needed().probes) < FEW and not self._brief  # so few leave the limit in doubt
-            needed = (now > inquiry.outcome.required) & (limit <= inquiry.outcome.required * (3 if few else 1.15))
+            needed = (now > inquiry.outcome.required) & (
+                limit <= inquiry.outcome.required * (3 if few else 1 if self._brief else 1.15)
+            )
             worthwhile = needed | ((now > inquiry.aim) & (now > 1.6 * limit) & (limit <= inquiry.outcome.required))
             if not any(worth and inquiry.wants(port) for port, worth in zip(self.ports, worthwhile, strict=True)):
                 return
@@ -237,7 +237,7 @@ class Ladder:
         scales = [self.inquiry.scales[port] for port in self.ports]
         self._brief = briefly
         self.climb(Scale.TYPICAL)
-        # Where many entries are moved at once and every cell has a value, a scale that moves some less only hides those.
+        # Where many entries are moved at once to good effect, a scale that moves some less only hides those.
         apt = self._entries < MANY_ENTRIES or self._hopeless()
         rough = not briefly and apt and self._unsatisfied() and self._is_rough(self.rungs[0])
         if rough or any(each.mixed for each in scales):
@@ -248,38 +248,6 @@ class Ladder:
 
     def _unsatisfied(self) -> bool:
         return self._wanted() and self.prospect(MODERATE) > self.inquiry.aim
-
-    def tuning(self) -> Tuning:
-        """Each cell at the step at which it reads most sharply, relative to its own slope."""
-        inquiry, fold = self.inquiry, self.cells.inputs
-        rungs = [rung for rung in self.rungs if rung.inward is None]
-        noise = np.array([np.where(r.count > 0, np.maximum(r.floor, r.scatter), np.inf) for r in rungs])
-        steps = np.array([[rung.step] for rung in rungs])
-        reaches = np.array([np.maximum(rung.reach, np.finfo(np.float64).tiny) for rung in rungs])
-        unexplained = np.array([rung.square * rung.excused for rung in rungs])
-        choice = np.where(steps <= 2 * LONG, np.sqrt(noise + unexplained) / reaches, np.inf).argmin(0)
-        noise = np.take_along_axis(noise, choice[None], 0)[0]
-        size = np.take_along_axis(np.array([rung.size for rung in rungs]), choice[None], 0)[0]
-        relative = np.sqrt(noise / size)
-        good = np.isfinite(noise) & ~(relative > 3 * np.median(relative[size > 0] if (size > 0).any() else np.inf))
-        scale = sum(
-            rung.patch.scale
-            * fold.expand((choice == i) * good * (rung.step / inquiry.precision.step), rung.patch.scale)
-            for i, rung in enumerate(rungs)
-            if (choice == i).any()
-        )
-        return Tuning(scale, self.cells.outputs_of(good, inquiry.claim.weights) if self.cells.count > 1 else None)
-
-    def singular(self) -> Host:
-        """The cells that are rough, and that no step reads sharply, down to the shortest."""
-        precision, central = self.inquiry.precision, [rung for rung in self.rungs if rung.inward is None]
-        if min(rung.step for rung in central) > precision.shortest * precision.ratio:
-            return np.zeros(self.cells.count, bool)
-        noise = [np.where(r.count > 0, np.maximum(r.floor, r.scatter), np.inf) for r in self.rungs]
-        sharp = [(n < SHARP**2 * r.change) & (r.square < 16 * n) for r, n in zip(self.rungs, noise, strict=True)]
-        rough = [(r.count == 0) | r.too_rough for r in central if r.step < precision.step]
-        disputed = [(r.count > 0) & ~r.too_rough & (r.square > 16 * np.maximum(r.floor, r.scatter)) for r in central]
-        return np.any(rough, 0) & ~np.any(sharp, 0) & ~np.any(disputed, 0) & (central[0].patch.least > 0)
 
     def is_ever_rough(self) -> bool:
         return any(self._is_rough(rung) for rung in self.rungs if rung.step <= 2 * LONG)

@@ -9,11 +9,14 @@ from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Vector
 from ..vectors import dot, finite_part, indicator, joined, rms, total
-from .confirm import SIGMAS, WORTH_REPEATING, clearest, confirm
-from .inquiry import MANY_INPUTS, SPARE, Inquiry
-from .kinks import set_aside
+from .allowance import allowance
+from .confirm import WORTH_REPEATING, clearest, confirm
+from .effort import MANY_INPUTS, SPARE
+from .inquiry import Inquiry
 from .outcome import Fault
 from .pursuit import shaped
+from .surroundings import set_aside
+from .witness import SIGMAS
 
 ONES = 0.6  # the weight of all-ones beside the values: unequal, so that the two kinds of error do not cancel
 LOW_RANK = 2e-3  # a resolution from which random probes see a projection term of rank 1 in 10⁵
@@ -32,14 +35,14 @@ def _along(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, watche
     if first is None or first.score < 3 * SIGMAS:
         first = clearest(inquiry, line, step, first)
     if first is not None and first.score >= WORTH_REPEATING:
-        if abs(first.residual) > inquiry.allowance(claim, port, first.dx) and set_aside(inquiry):
+        if abs(first.residual) > allowance(inquiry, claim, port, first.dx) and set_aside(inquiry):
             _along(inquiry, claim, port, direction * indicator(inquiry.scale(port) > 0, direction), watched)
         elif isinstance(found := confirm(inquiry, line, first), Fault):
             inquiry.fail(found)
 
 
 def _directions(inquiry: Inquiry, port: Port, scale: Vector) -> list[Vector]:
-    """The gradient itself, for a wrong factor, and the gradient shifted by one entry, for an index that is off by one."""
+    """The gradient itself, for a wrong factor, and shifted by one entry, for an index that is off by one."""
     xp, gradient = inquiry.subject.xp, inquiry.claim.gradient[port.span]
     patterns = (gradient, xp.roll(gradient, 1) - 0.7 * xp.roll(gradient, -1))
     return [shaped(pattern * scale, inquiry) * abs(inquiry.signed(port.size)) * scale for pattern in patterns]
@@ -54,8 +57,11 @@ def _of_gradient(inquiry: Inquiry, port: Port) -> None:
             _along(inquiry, inquiry.claim, port, direction, watched)
 
 
-def _of_gradients(inquiry: Inquiry, ports: list[Port]) -> None:
-    """The same for many inputs in one reading, to which each adds alike. Those that are suspect go on in halves."""
+def of_gradients(inquiry: Inquiry, ports: list[Port], *, eager: bool = True) -> None:
+    """The same for many inputs in one reading, to which each adds alike. Those that are suspect go on in halves.
+
+    If `eager`, so do those whose reading is blunt, while that can be afforded.
+    """
     subject, claim, precision = inquiry.subject, inquiry.claim, inquiry.precision
     if len(ports) == 1 or inquiry.has_enough_faults:
         if not inquiry.has_enough_faults:
@@ -64,9 +70,10 @@ def _of_gradients(inquiry: Inquiry, ports: list[Port]) -> None:
     span, parts, effects = slice(ports[0].span.start, ports[-1].span.stop), {}, {}
     for port in ports:
         own, shifted = _directions(inquiry, port, inquiry.scale(port))
-        parts[port], effects[port] = (own + shifted) / 2, dot(own, claim.slopes[port.span])
+        sign = float(inquiry.draws.generator.choice([-0.5, 0.5]))  # so that the inputs' changes do not pile up
+        parts[port], effects[port] = (own + shifted) * sign, dot(own, claim.slopes[port.span])
     # Each input changes the outputs by TELLING roundings, or by as much as a usual step lets it.
-    wanted = TELLING * math.sqrt(total(claim.grain))
+    wanted = TELLING * math.sqrt(total(claim.grain)) / (4 if subject.y.shape[0] == 1 else 1)
     steps = {
         port: min(max(wanted / effect, 8 * precision.shortest), 4 * precision.step)
         for port, effect in effects.items()
@@ -78,12 +85,12 @@ def _of_gradients(inquiry: Inquiry, ports: list[Port]) -> None:
     except Outside:
         return
     del shift
-    accepted = max(inquiry.rtol, *map(inquiry.rounding, ports)) * abs(reading.analytic)
-    blunt = SIGMAS * reading.sigma > inquiry.aim * wanted and inquiry.affords(SPARE)
-    if blunt or (reading.score > SIGMAS / 1.5 and abs(reading.residual) > accepted / len(ports)):
+    accepted = max(inquiry.rtol, *map(inquiry.rounding, ports)) * wanted / 2
+    blunt = eager and SIGMAS * reading.sigma > inquiry.aim * wanted and inquiry.affords(SPARE)
+    if blunt or (reading.score > SIGMAS / 1.5 and abs(reading.residual) > accepted):
         del reading
-        _of_gradients(inquiry, ports[: len(ports) // 2])
-        _of_gradients(inquiry, ports[len(ports) // 2 :])
+        of_gradients(inquiry, ports[: len(ports) // 2], eager=eager)
+        of_gradients(inquiry, ports[len(ports) // 2 :], eager=eager)
 
 
 def lined_up_claim(inquiry: Inquiry) -> Claim:
@@ -114,7 +121,7 @@ def check(inquiry: Inquiry, ports: list[Port]) -> None:
     coarse = [port for port in ports if inquiry.precision.half or not inquiry.reached(port, inquiry.aim)]
     many = len(coarse) > MANY_INPUTS and not inquiry.precision.half
     for group in [coarse] if many else [[port] for port in coarse]:
-        _of_gradients(inquiry, group)
+        of_gradients(inquiry, group)
     lined_up = None
     for port in ports:
         wanted = inquiry.is_open(port) and not inquiry.has_enough_faults and (not many or inquiry.affords(SPARE))

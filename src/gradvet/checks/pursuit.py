@@ -11,9 +11,10 @@ from ..measure.rungs import Rung
 from ..terms import Vector
 from ..vectors import indicator, norm, sample, total
 from . import evidence, power
-from .confirm import SIGMAS, Dismissed, examine, examine_sides
+from .confirm import examine, examine_sides
 from .inquiry import Inquiry
 from .outcome import Fault
+from .witness import SIGMAS, Dismissed
 
 MOST_PROBES = 64
 NARROWING = (8, 16)  # after this many probes, one entry that holds the error is among the top one in this many

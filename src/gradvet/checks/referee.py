@@ -10,7 +10,8 @@ from ..terms import Verdict
 from .derivatives import CHECKS
 from .extremes import Site
 from .hunt import Hunt
-from .inquiry import CLEARLY, HALF_NOISE
+from .inquiry import CLEARLY
+from .noise import HALF_NOISE
 from .outcome import Outcome, Settings
 from .parity import VALUE, Compared
 from .slope import Status

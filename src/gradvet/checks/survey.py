@@ -10,12 +10,13 @@ from ..measure.cells import Host
 from ..measure.scales import Scale
 from ..subject.port import Port
 from ..terms import Vector
-from ..vectors import host, joined, norm
-from . import evidence
+from ..vectors import host, joined, namespace
+from . import cell_steps, evidence
 from .inquiry import Inquiry
-from .kinks import set_aside
 from .ladder import MODERATE, Interrupted, Ladder, Suspect, scale_by_cell
 from .outcome import Obstacle
+from .surroundings import set_aside
+from .witness import LONG
 
 ALONE = 3  # this many inputs, or fewer, are taken one by one once they have been tried together
 SINGULAR = "lie too near a pole, a jump or an edge for their dtype"
@@ -24,37 +25,49 @@ FEW_ENTRIES = 16  # in half precision, rounding leaves nothing to gain from spli
 BRANCHES = 4  # groups that rough entries are split into
 
 
+def _evened(scale: Vector, least: float) -> Vector:
+    """Outlying entries would take long steps that add little but curvature, and spoil the probe for every input."""
+    return namespace(scale).minimum(scale, scale / 16 + least)
+
+
 def _together(inquiry: Inquiry, ports: Sequence[Port]) -> Ladder:
     """Inputs with small gradients take longer steps, and those with large ones shorter, so that none is drowned."""
-    subject, claim = inquiry.subject, inquiry.claim
+    subject = inquiry.subject
     span, chosen = slice(ports[0].span.start, ports[-1].span.stop), set(ports)
-    limit = max(inquiry.precision.step**-0.35, 16.0) if not inquiry.precision.half else 2.0
+    limit = min(LONG / 2 / inquiry.precision.step, 64.0) if not inquiry.precision.half else 2.0
 
     def scale_of(kind: Scale) -> tuple[Vector, Host]:
         scales = {port: inquiry.scale(port, kind) for port in ports}
+        least = np.array([inquiry.least(port, kind, scales[port]) for port in ports])
         if len(ports) == 1:
-            return scales[ports[0]], np.array([inquiry.least(ports[0], kind, scales[ports[0]])])
-        effects = np.array(
-            [0.0 if inquiry.standings[p].zero else norm(claim.slopes[p.span] * scales[p]) for p in ports]
-        )
+            return scales[ports[0]], least
+        if kind is Scale.TYPICAL and not inquiry.precision.half:
+            scales = {
+                p: _evened(scales[p], low) if inquiry.scales[p].plain else scales[p]
+                for p, low in zip(ports, least.tolist(), strict=True)
+            }
+        effects = least * [0.0 if inquiry.standings[port].zero else inquiry.norm(port) for port in ports]
         middle = np.sort(effects[effects > 0])[np.count_nonzero(effects) // 2] if effects.any() else 1.0
-        weights = dict(
-            zip(ports, np.where(effects > 0, middle / effects, 1.0).clip(1 / limit, limit).tolist(), strict=True)
-        )
-        least = [inquiry.least(port, kind, scales[port]) * weights[port] for port in ports]
+        factors = np.where(effects > 0, middle / effects, 1.0).clip(1 / limit, limit)
+        weights = dict(zip(ports, factors.tolist(), strict=True))
         parts = [scales.pop(p) * weights[p] if p in chosen else subject.zeros(p.size) for p in subject.inputs_in(span)]
-        return joined(parts), np.array(least)
+        return joined(parts), least * factors
 
     return Ladder(inquiry, ports, cell_search.whole(span.stop - span.start, subject.y.shape[0]), scale_of)
 
 
-def quick(inquiry: Inquiry, ports: Sequence[Port]) -> None:
-    """A few probes of all the inputs at once. In float64 one of them usually settles everything."""
+def quick(inquiry: Inquiry, ports: Sequence[Port]) -> bool:
+    """A few probes of all the inputs at once. In float64 one of them usually settles everything.
+
+    Returns False if their residuals are suspect.
+    """
     if ports := [port for port in ports if inquiry.is_open(port)]:
         try:
             _together(inquiry, ports).run(briefly=True)
         except (Suspect, Interrupted):
             inquiry.doubt(ports)
+            return False
+    return True
 
 
 def thorough(inquiry: Inquiry, ports: Sequence[Port]) -> None:
@@ -80,7 +93,7 @@ def one(inquiry: Inquiry, port: Port) -> None:
         try:
             ladder.run()
             if not inquiry.reached(port, inquiry.aim) and len(ladder.rungs) > 1:
-                inquiry.tuning[port] = ladder.tuning()
+                inquiry.tuning[port] = cell_steps.tuning(ladder)
             target = inquiry.outcome.required if inquiry.precision.half else inquiry.aim
             if inquiry.reached(port, target):
                 return
@@ -100,7 +113,7 @@ def _without_singular(inquiry: Inquiry, port: Port, ladder: Ladder) -> bool:
     """Leave out a few entries that lie within a few spacings of a pole or a jump: no step shows their slope."""
     if inquiry.reached(port, inquiry.outcome.required) or SINGULAR in inquiry.standings[port].skipped:
         return False
-    singular = ladder.singular()
+    singular = cell_steps.singular(ladder)
     if ladder.cells.count < port.size or not 0 < singular.sum() <= port.size / 3 or not inquiry.is_repeatable():
         return False
     inquiry.skip(port, ladder.cells.inputs.expand(singular * 1.0, inquiry.subject.x) > 0, SINGULAR)
@@ -125,8 +138,8 @@ def _in_groups(inquiry: Inquiry, port: Port, ladder: Ladder, mask: Host | None, 
     alone, deviations, counts = evidence.best(inquiry, ladder.rungs)
     coarse = deviations * evidence.ALONE > goal / math.sqrt(2 * max((alone > 0).sum(), 1))
     coarse |= alone > goal
-    entries = host(cells.inputs.expand(coarse * 1.0, subject.x) * inquiry.scale(port)) > 0
-    entries = np.flatnonzero(entries if mask is None else entries & mask)
+    marked = host(cells.inputs.expand(coarse * 1.0, subject.x) * inquiry.scale(port)) > 0
+    entries = np.flatnonzero(marked if mask is None else marked & mask)
     cell = host(cells.inputs.expand(np.arange(cells.count) * 1.0, subject.x))[entries].astype(np.intp)
     sizes = np.bincount(cell, minlength=1)
     if sizes.max() <= 1 or (inquiry.precision.half and sizes.max() > FEW_ENTRIES):

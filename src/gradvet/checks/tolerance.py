@@ -10,7 +10,8 @@ from ..measure.cells import Host
 from ..measure.gaps import Gap, finite, near_step
 from ..measure.precision import Precision
 from ..vectors import norm, rms
-from .inquiry import NOISE_MARGIN, RTOL
+from .inquiry import RTOL
+from .noise import NOISE_MARGIN
 from .twin import OUTLIER
 
 SIGMAS = 8.0  # for one entry: normal noise never reaches it, and it leaves room for noise that is itself estimated

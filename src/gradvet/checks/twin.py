@@ -16,11 +16,13 @@ from ..subject.subject import Outside, Subject
 from ..terms import Vector, Verdict
 from ..vectors import at_least, finite_part, indicator, norm, peak, sample, total
 from . import patterns
+from .allowance import entry_noise
 from .confirm import examine
-from .inquiry import NOISE_MARGIN, Inquiry
-from .kinks import set_aside
+from .inquiry import Inquiry
+from .noise import NOISE_MARGIN
 from .outcome import Fault
 from .pursuit import shaped
+from .surroundings import set_aside
 
 LARGEST = 2**25  # entries beyond which a float64 copy of everything takes too much memory
 ALIKE = 0.03  # the relative difference in value beyond which the float64 function is another function
@@ -84,7 +86,7 @@ class Twin:
         inverse = xp.where(scale > 0, 1 / scale, 0.0)
         outputs = inquiry.subject.y.shape[0]
         blur = BLUR * math.sqrt(total(claim.grain) / port.size * min(outputs / port.size, 1.0)) / claim.unit
-        relative = max(inquiry.standard.rounding, 2 * min(inquiry.forward_noise, inquiry.standard.excusable))
+        relative = max(inquiry.standard.rounding, 2 * min(inquiry.noise.forward, inquiry.standard.excusable))
         whole = relative * norm(sizes) + blur * norm(inverse)
         typical = xp.clip(float((sizes * scale).mean()) * inverse, None, float(sizes.mean()))
         return OUTLIER * relative * (sizes + typical) + blur * inverse + port.format.least, whole
@@ -108,13 +110,13 @@ class Twin:
         lasting, spread = self._lasting(claim, port, error, exact)
         noise, usual = norm(spread), float(np.quantile(sample(spread), 0.8))
         if not inquiry.precision.half:  # there, what is always put down to rounding covers this too
-            sensitive = inquiry.entry_noise(port) / claim.unit + 0 * exact
+            sensitive = entry_noise(inquiry, port) / claim.unit + 0 * exact
             lasting = at_least(lasting - xp.minimum(sensitive, inquiry.standard.excusable * abs(exact)), 0.0)
         outliers = lasting > each + PERSISTENT * at_least(spread, usual)
         proven = bool(outliers.any()) or norm(lasting) > whole + NOISE_MARGIN * noise
         if claim.beside is None:
-            inquiry.note_backward_noise({port: noise * claim.unit})
-        # Whatever the twin says, an error that the function's own differences resolve is one, and one they refute is not.
+            inquiry.note_noise(backward={port: noise * claim.unit})
+        # Whatever the twin says, an error that the function's own differences resolve is one; one they refute is not.
         suspect = error * indicator(outliers, error) if bool(outliers.any()) else error
         line = Line(claim, port, shaped(suspect * inquiry.scale(port), inquiry) * inquiry.scale(port))
         own = examine(inquiry, line, inquiry.precision.step)
@@ -161,7 +163,7 @@ def _twin_of(inquiry: Inquiry) -> Subject | None:
     gap, size = norm(finite_part(subject.vector(wide.y) - subject.y) * weights), norm(subject.y * weights)
     if not gap <= ALIKE * size:
         return None
-    inquiry.note_forward_noise(gap / size if size else 0.0)
+    inquiry.note_noise(gap / size if size else 0.0)
     return wide
 
 

@@ -11,10 +11,11 @@ from ..subject.subject import Outside
 from ..terms import Vector
 from ..vectors import finite_part, indicator, norm, peak, total
 from . import power
-from .confirm import LONG, SIGMAS, Dismissed, examine
+from .confirm import examine
 from .inquiry import Inquiry
-from .kinks import set_aside
 from .outcome import Fault, Obstacle
+from .surroundings import least_change, set_aside
+from .witness import LONG, SIGMAS, Dismissed
 
 STANDS_OUT = 4.0  # deviations by which an output's slope must exceed its error to be followed up
 
@@ -114,7 +115,7 @@ def _is_sloped(inquiry: Inquiry, port: Port, readings: list[Reading]) -> bool:
     """Whether even the shortest step changes the function by more than its noise does."""
     change = abs(min(readings, key=lambda reading: reading.step).numeric) if readings else 0.0
     return change > 2 * math.sqrt(total(inquiry.claim.grain)) and all(
-        change > 8 * inquiry.least_change(port) for _ in range(3)
+        change > 8 * least_change(inquiry, port) for _ in range(3)
     )
 
 

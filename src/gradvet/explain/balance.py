@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..adapters.tape import Flow, Label, Operator, Recorder, Tape
-from ..checks.confirm import SIGMAS
+from ..checks.witness import SIGMAS
 from ..measure.precision import precision_of
 from ..measure.stencil import ROUNDING, Stencil, differences
 from ..subject.subject import Outside, Subject

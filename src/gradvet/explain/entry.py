@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..checks.confirm import FRESH, SIGMAS, clearest, confirm
+from ..checks.allowance import allowance
+from ..checks.confirm import clearest, confirm
 from ..checks.outcome import Fault
+from ..checks.witness import FRESH, SIGMAS
 from ..measure.cells import Host
 from ..measure.claims import Reading
 from ..measure.line import Line
@@ -63,7 +65,7 @@ def _share(gauge: Gauge, place: int) -> float:
 def _entry(gauge: Gauge, place: int, reading: Reading, score: float) -> Entry:
     """It is wrong if the residual has this score, beyond what is put down to rounding."""
     length = float(reading.dx[place]) * gauge.claim.unit
-    allowed = gauge.inquiry.allowance(gauge.claim, gauge.port, reading.dx, _share(gauge, place))
+    allowed = allowance(gauge.inquiry, gauge.claim, gauge.port, reading.dx, _share(gauge, place))
     wrong = abs(reading.residual) > score * reading.sigma + allowed
     uncertainty = reading.sigma + abs(reading.numeric - reading.analytic - reading.residual)
     return Entry(place, reading.analytic / length, reading.numeric / length, uncertainty / abs(length), wrong)

@@ -17,7 +17,7 @@ from .draws import Draws
 
 MOST = 2**13  # cells; beyond, neighbours are merged, so that keeping the score costs less than a probe
 DECODED = 2**21  # outputs up to which their cells are found bit by bit, when no axis of theirs matches the input's
-SHORT = 32
+SHORT = 32  # positions up to which a random half could match another order by chance
 REACH = 0.25  # the step that shows which outputs an entry feeds: long, so that nearly all of them move
 
 Host = np.ndarray[Any, Any]
@@ -124,7 +124,7 @@ class _Search:
         return None if bool((moved & (y != self.y_far) & (y == y)).any()) else moved
 
     def sets(self, size: int) -> list[Host]:
-        """Sets of positions to move. A random half of a long axis tells it from any other order; a short one needs bits."""
+        """Positions to move. A random half of a long axis tells it from any other order; a short one needs bits."""
         if size > SHORT:
             return [self.draws.generator.permutation(size) < size // 2]
         return self.bits(size)

@@ -13,6 +13,9 @@ from .claims import Claim
 from .draws import RMS, Draw
 from .stencil import BACKWARD, CENTRAL, FORWARD, ROUNDING, Stencil, differences
 
+# Over this many entries, the fourth difference is mostly curvature and the rounding of the value at the point, which
+# do not touch the slope. The third alone then measures the noise; a kink that it misses only raises a suspicion.
+CROWD = 4096
 TOO_ROUGH = 0.05  # a relative scatter at which a residual is more likely the step's doing than the gradient's
 
 
@@ -57,12 +60,16 @@ def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil, step: floa
     residual = cells.over_outputs(change) - claim.by_cell(terms, cells)
     for vector in (third, fourth):
         vector *= claim.weights
+    odd = cells.over_outputs(third * third)
+    scatter = stencil.variance(odd, cells.over_outputs(fourth * fourth))
+    if patch.entries >= CROWD and not stencil.side:
+        scatter = np.minimum(scatter, stencil.gain / 10 * odd)
     changed = cells.over_outputs(change * change)
     return Probe(
         draw,
         residual,
         floor=ROUNDING**2 * stencil.gain * (patch.grain + claim.eps**2 * changed),
-        scatter=stencil.variance(cells.over_outputs(third * third), cells.over_outputs(fourth * fourth)),
+        scatter=scatter,
         size=claim.by_cell(terms * terms, cells),
         change=changed,
     )

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..checks.elements import ElementCheck
 from ..checks.entries import Entries, State, relative
-from ..checks.kinks import ON_A_KINK
 from ..checks.outcome import Fault, Obstacle, worst
+from ..checks.surroundings import ON_A_KINK
 from ..measure.cells import Host
 from ..subject.port import Port
 from ..terms import Cause, Verdict

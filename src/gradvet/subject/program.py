@@ -179,7 +179,7 @@ class Program:
         return self._on_own_copies(forward, changes)
 
     def _before_rule(self, arrays: list[Native]) -> list[Native] | None:
-        """Run the function at the same point first, since a rule may read what it cached, as a layer's backward does."""
+        """Run the function at the same point first, since a rule may read what it cached, as a layer's does."""
         if self.rules is None or self.rules.paired or not self.rules.portable:
             return None
         self.budget.spend()

@@ -40,7 +40,7 @@ class World(State):
             self._frameworks = [part for part in self._parts if not isinstance(part, Generators)]
 
     def rewind_call(self) -> None:
-        """`rewind`, less the generators that the function does not use: that takes longer than a small function does."""
+        """`rewind`, less the generators that the function does not use: those take longer than a small function."""
         if self._frameworks is None:
             self.rewind()
         for part in self._frameworks or ():

@@ -1,0 +1,36 @@
+"""How large a residual an error of accepted size can give along a direction."""
+
+from ..measure.claims import Claim
+from ..measure.scales import Scale
+from ..subject.port import Port
+from ..terms import Vector
+from ..vectors import dot, norm, total
+from .inquiry import Inquiry
+from .noise import ALIGNED, NOISE_MARGIN
+
+
+def entry_noise(inquiry: Inquiry, port: Port) -> Vector | float:
+    """What rounding may do to each entry of the gradient, in the claim's units, once that has been measured."""
+    return 0.0 if inquiry.neighbours is None else NOISE_MARGIN * inquiry.neighbours.error[port.span]
+
+
+def allowance(inquiry: Inquiry, claim: Claim, port: Port, dx: Vector, share: float = 1.0) -> float:
+    """Along `dx`, if no more than `share` of the error can lie along it."""
+    xp, standard, scales = inquiry.subject.xp, inquiry.standard, inquiry.scales[port]
+    slopes, length = abs(claim.slopes[port.span]), norm(dx)
+    if claim.beside is not None:  # this gradient may cancel to nothing, while its terms are as large as any
+        slopes = slopes + abs(claim.beside.slopes[port.span]) * (claim.unit / claim.beside.unit)
+    slopes = inquiry.free(port, slopes)
+    if inquiry.standings[port].zero:
+        return NOISE_MARGIN * norm(slopes) * length
+    # Each bound is taken plainly, and with entries weighted by their scale: an error counts if either shows it.
+    scale = scales.of(Scale.OWN if scales.mixed else Scale.TYPICAL)
+    steps, plain = xp.where(scale > 0, abs(dx) / scale, 0.0), norm(slopes) * length * share
+    aligned = min(plain, norm(slopes * scale) * norm(steps) * share)
+    # An entry may be a difference of terms of the typical size, and carry their rounding.
+    sizes = slopes * abs(dx) + xp.minimum(steps * dot(slopes, scale), abs(dx) * total(slopes)) / port.size
+    local = min(aligned, total(sizes))
+    noisy = inquiry.noise.backward(port, standard) * (ALIGNED * local + NOISE_MARGIN * min(norm(sizes), aligned))
+    if claim is inquiry.claim:  # the noise may lie in a few entries
+        noisy = max(noisy, min(norm(entry_noise(inquiry, port) * dx), inquiry.noise.excusable(standard) * aligned))
+    return max(standard.rounding * local, noisy, inquiry.rtol * (aligned if inquiry.settings.rtol is None else plain))

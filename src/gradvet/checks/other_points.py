@@ -1,0 +1,109 @@
+"""Asks the claim at nearby points whether a residual comes from kinks, poles or ripples within the step."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from ..measure.claims import ForwardClaim, Reading
+from ..measure.line import Line
+from ..measure.neighbours import least_jump, nudge
+from ..subject.subject import Outside
+from ..terms import Vector
+from ..vectors import dot, host, indicator, norm, rms, total
+from .inquiry import Inquiry
+from .surroundings import set_aside
+from .witness import COARSEST_GRAIN, GROSS, SIGMAS, Dismissed
+
+AT_ONCE = 256  # a change within this fraction of the shortest telling step is a jump
+GAUSS = 3**-0.5  # the mean of the slopes at ±this gives the mean over ±1, exactly for a quartic
+TIED = 16  # nearby points that show the slopes around a tie, in forward mode
+
+
+def _terms_near(line: Line, step: float) -> tuple[Vector, Vector] | None:
+    """The terms of the claimed slope along the line, at ±step. For a one-sided line, at 1 and 3 steps on its side."""
+    subject, span = line.claim.subject, line.port.span
+    times = (line.stencil.side * step, line.stencil.side * 3 * step) if line.stencil.side else (step, -step)
+    try:
+        points = [subject.snap(subject.x[span] + line.direction * t, span) for t in times]
+        ahead, behind = (line.claim.terms(line.direction, span, point) for point in points)
+    except Outside:
+        return None
+    return (ahead, behind) if math.isfinite(total(ahead) + total(behind)) else None
+
+
+def slopes_near(line: Line, step: float) -> tuple[float, float] | None:
+    terms = _terms_near(line, step)
+    return None if terms is None else (total(terms[0]), total(terms[1]))
+
+
+def _range_of_tangents(inquiry: Inquiry, line: Line) -> float:
+    """How far the claimed terms jump among nearby points. In a reduction, a tied entry may matter at only a few."""
+    subject, span, xp = inquiry.subject, line.port.span, inquiry.subject.xp
+    tied = subject.y.shape[0] < subject.x.shape[0] and len(np.unique(host(subject.x))) < subject.x.shape[0]
+    if line.stencil.side and not tied:
+        return 0.0
+    shifts = [
+        sign * shift for _ in range(TIED // 2 if tied else 1) for shift in [inquiry.nudges()[span]] for sign in (1, -1)
+    ]
+    try:
+        seen = [line.claim.terms(line.direction, span, subject.snap(subject.x[span] + s, span)) for s in shifts]
+    except Outside:
+        return 0.0
+    low, high = reduce(xp.minimum, seen), reduce(xp.maximum, seen)
+    least = least_jump(inquiry.precision) * (abs(low) + abs(high) + rms(high) / 8)
+    return dot(high - low, indicator(high - low > least, high))
+
+
+def kink_allowance(inquiry: Inquiry, line: Line, witness: Reading) -> float:
+    """Per unit step, what kinks could add to the residual, where the gradient's own jumps have not shown them."""
+    if isinstance(line.claim, ForwardClaim):
+        return _range_of_tangents(inquiry, line)
+    set_aside(inquiry)
+    if inquiry.neighbours is not None or line.stencil.side:
+        return 0.0
+    if witness.scatter < 2 * witness.floor:
+        return 0.0
+    return 3 * witness.scatter * math.sqrt(total(indicator(witness.dx != 0, witness.dx))) / witness.step
+
+
+def _is_steady(line: Line, near: tuple[Vector, Vector], gap: float) -> bool:
+    """Whether the claim at two nearby points is the one at the given point, apart from a change that is smooth."""
+    terms = line.claim.terms(line.direction, line.port.span)
+    if not abs(total(near[0] + near[1]) / 2 - total(terms)) < abs(gap) / 2:
+        return False
+    return norm(near[0] + near[1] - 2 * terms) <= max(norm(terms), abs(gap) / 2) or 4 * norm(terms) < norm(
+        near[0] - near[1]
+    )
+
+
+def wrong_nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool | Dismissed | None:
+    """Whether the claim is wrong at nearby points too, or REFUTED if it changes so much that the step is too long."""
+    precision = inquiry.precision
+    if not inquiry.subject.program.portable:
+        return None
+    if (within := _terms_near(line, max(witness.step * GAUSS, precision.shortest))) is None:
+        return None if witness.score > 10 * SIGMAS else Dismissed.REFUTED
+    if _is_steady(line, within, gap):
+        if witness.step < COARSEST_GRAIN or witness.score > GROSS or witness.stencil.side:
+            return True
+        inner = _terms_near(line, max(witness.step * GAUSS**3, precision.shortest))  # a period could fool one pair
+        return True if inner is None or _is_steady(line, inner, gap) else Dismissed.REFUTED
+    # The claim is wrong at this very point if it jumps at once to the measured slope. In half precision only zeros can
+    # move so little, but it is as telling if that holds for many entries of a smooth function, a few spacings away.
+    numeric = total(line.claim.terms(line.direction, line.port.span)) + gap
+    margin = min(abs(gap) / 4, max(abs(numeric) / 4, SIGMAS * witness.sigma / witness.step))
+    smooth = not witness.rough and abs(witness.numeric) > SIGMAS * witness.sigma
+    if smooth and witness.step <= 8 * precision.shortest and total(indicator(witness.dx != 0, witness.dx)) >= 8:
+        beside: tuple[float, float] | None = total(within[0]), total(within[1])
+    else:
+        beside = slopes_near(line, min(nudge(precision), min(witness.step, precision.step) / AT_ONCE))
+    if beside is None:
+        return Dismissed.REFUTED
+    # A claim that changes wildly from one spacing to the next, while the function has one clear slope, is mostly noise.
+    clear = min(abs(witness.numeric), abs(witness.residual)) > 4 * SIGMAS * witness.sigma
+    erratic = max(abs(slope - numeric + gap) for slope in beside) > abs(gap) / 8
+    jumps = all(abs(slope - numeric) < margin for slope in beside)
+    if clear and erratic and not jumps and inquiry.neighbours is not None and not precision.half:
+        return True
+    return False if jumps and (not witness.rough or witness.score > 4 * SIGMAS) else Dismissed.REFUTED

@@ -1,0 +1,82 @@
+"""Looks at the gradient a few roundings away, once a check needs to: for its noise, and for the entries on a kink."""
+
+import math
+
+import numpy as np
+
+from ..measure.neighbours import Neighbours, gradient_near, neighbours
+from ..subject.port import Port
+from ..subject.subject import Outside
+from ..terms import Vector
+from ..vectors import host, indicator, norm, sample, total
+from .inquiry import Inquiry
+
+ON_A_KINK = "lie on a kink"
+ALL_NOISE = 0.4  # a gradient may be mere rounding error if other roundings change this share of its entries
+TIED = 10  # nearby points that must show nothing new where entries are tied: 3⁻¹⁰ to miss a tie of three
+NEW = 0.02  # the share by which a point must add to the known kinks to count as news
+
+
+def least_change(inquiry: Inquiry, port: Port) -> float:
+    """How much the weighted outputs change when an input changes by a few roundings, or by rounding alone."""
+    subject, floor = inquiry.subject, math.sqrt(total(inquiry.claim.grain))
+    point = subject.snap(subject.x[port.span] + inquiry.nudges()[port.span], port.span)
+    try:
+        change = (subject(point, port.span) - subject.y) * inquiry.claim.weights
+    except Outside:
+        return floor
+    usual = float(np.quantile(abs(sample(change)), 0.75))  # a pole's outliers apart
+    return max(floor, usual * math.sqrt(change.shape[0])) if math.isfinite(usual) else floor
+
+
+def _mark_mere_noise(inquiry: Inquiry, found: Neighbours) -> None:
+    """A gradient that is all noise stands for zero, if it is negligible beside rounding or the other inputs."""
+    noisy = [p for p, share in found.unsteady.items() if share > ALL_NOISE and not inquiry.standings[p].zero]
+    if not noisy or not inquiry.is_repeatable():
+        return
+    effects = {port: norm(inquiry.claim.slopes[port.span] * inquiry.scale(port)) for port in inquiry.subject.inputs}
+    others = max((effect for port, effect in effects.items() if port not in noisy), default=0.0)
+    for port in noisy:
+        beside_others = not inquiry.precision.half and effects[port] <= inquiry.standard.excusable * others
+        if beside_others or effects[port] <= 8 * least_change(inquiry, port):
+            inquiry.standings[port].zero, inquiry.standings[port].bound = True, math.inf
+
+
+def _kinks(inquiry: Inquiry, found: Neighbours) -> Vector | None:
+    """One displacement shows only some of the entries of a tie, and the middle one of three stays the middle one."""
+    subject, jumps, quiet = inquiry.subject, found.jumps, 0
+    if not bool(jumps.any()) and not bool(found.apart.any()):
+        return None
+    x, apart = host(subject.x), host(subject.x[found.apart])
+    patience = TIED if np.isin(x, apart).sum() > len(np.unique(apart)) else 2
+    while quiet < patience and inquiry.affords():
+        try:
+            other = gradient_near(subject, inquiry.claim.cotangent, inquiry.nudges())
+        except Outside:
+            break
+        new = (abs(other - found.ahead) > found.distinct) & ~jumps
+        quiet = 0 if total(indicator(new, other)) > NEW * total(indicator(jumps, other)) else quiet + 1
+        jumps = jumps | new
+    if not bool(jumps.any()):
+        return None
+    # The one entry of a wide tie that gets the gradient may get none at any point that was tried.
+    return jumps | ((subject.vector(np.isin(x, host(subject.x[jumps]))) > 0) & found.apart)
+
+
+def set_aside(inquiry: Inquiry) -> bool:
+    """Look around, and leave the kinks out of later probes. Returns whether earlier probes no longer apply."""
+    if inquiry.looked_nearby or not inquiry.subject.program.portable or not inquiry.takes_cotangents:
+        return False
+    inquiry.looked_nearby = True
+    inquiry.neighbours = found = neighbours(inquiry.claim, inquiry.nudges(), inquiry.precision)
+    if found is None:
+        return False
+    before = [standing.zero for standing in inquiry.standings.values()]
+    inquiry.note_noise(backward=found.noise)
+    _mark_mere_noise(inquiry, found)
+    inquiry.kinks = kinks = _kinks(inquiry, found)
+    if kinks is None:
+        return before != [standing.zero for standing in inquiry.standings.values()]
+    for port in inquiry.subject.inputs:
+        inquiry.skip(port, kinks[port.span], ON_A_KINK)
+    return True
