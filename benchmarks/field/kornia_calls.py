@@ -6,7 +6,7 @@ import torch
 from kornia import geometry as kg
 from kornia.geometry.liegroup import Se3, So3
 
-from .call import Call, right
+from .call import Call, right, wrong
 
 
 def calls() -> Iterator[Call]:
@@ -14,6 +14,22 @@ def calls() -> Iterator[Call]:
         torch.manual_seed(0)
         for name, f, *args in [*rotations(dtype), *cameras(dtype), *images(dtype)]:
             yield right(f"{name} {str(dtype).removeprefix('torch.')}", f, *args)
+    yield from second_order()
+
+
+def second_order() -> Iterator[Call]:
+    zero, one, eye = torch.zeros(1, 3).double(), torch.eye(1, 4).double(), torch.eye(3).double()[None]
+    for f, identity in [
+        (kg.axis_angle_to_quaternion, zero),
+        (kg.quaternion_to_axis_angle, one),
+        (kg.quaternion_log_to_exp, zero),
+        (kg.quaternion_exp_to_log, one),
+        (kg.rotation_matrix_to_axis_angle, eye),
+    ]:
+        yield wrong("wrong at the identity alone", f"{f.__name__} order 2 at identity", f, identity, order=2)
+        yield right(f"{f.__name__} order 2", f, identity + 0.1 * torch.rand_like(identity), order=2)
+    cubic = torch.tensor([[1.0, -6, 11, -6]]).double()
+    yield wrong("wrong in the leading coefficient", "solve_cubic order 2", kg.solve_cubic, cubic, order=2)
 
 
 def rotations(dtype) -> list[tuple]:
