@@ -4,7 +4,7 @@ import math
 
 from ..formats import FLOAT64
 from ..measure.claims import Claim
-from ..measure.precision import precision_of
+from ..measure.precision import Precision, precision_of
 from ..subject.port import Port
 from ..subject.subject import Pulled, Subject
 from ..terms import Vector
@@ -44,7 +44,7 @@ def bound(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
     if with_twin and precision_of(inquiry.subject).format is not FLOAT64:
         rest = [port for port in ports if port not in settled and inquiry.is_open(port)]
         rest = rest if any(not standings[port].zero for port in rest) or inquiry.precision.half else []
-        twinned = twin.check(inquiry, rest, lambda wide, those: elsewhere(inquiry, wide, those))
+        twinned = twin.check(inquiry, rest, lambda wide, those: elsewhere(inquiry, wide, those, twin.standard(inquiry)))
         settled.update(twinned)
     rest = [port for port in ports if port not in settled]
     if sum(inquiry.wants(p) and not inquiry.reached(p, inquiry.outcome.required) for p in rest) > survey.ALONE:
@@ -57,9 +57,9 @@ def bound(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
     patterns.check(inquiry, [port for port in rest if not standings[port].zero and not _is_sharp(inquiry, port)])
 
 
-def elsewhere(inquiry: Inquiry, subject: Subject, ports: list[Port]) -> Inquiry:
+def elsewhere(inquiry: Inquiry, subject: Subject, ports: list[Port], like: Precision | None = None) -> Inquiry:
     """The numbers of the same function in float64, or at another point, under the same cotangent. Raises Outside."""
-    other = Inquiry(subject, inquiry.settings, "reverse", inquiry.standard)
+    other = Inquiry(subject, inquiry.settings, "reverse", like or inquiry.standard)
     other.repeats = inquiry.repeats
     cotangent = subject.vector(inquiry.claim.cotangent)
     cotangent = cotangent if subject.finite is None else cotangent * indicator(subject.finite, cotangent)

@@ -9,7 +9,7 @@ import numpy as np
 from ..measure.claims import Claim
 from ..measure.line import Line
 from ..measure.neighbours import RESCALE
-from ..measure.precision import precision_of
+from ..measure.precision import Precision, precision_of
 from ..measure.scales import Scale
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
@@ -18,7 +18,7 @@ from ..vectors import at_least, finite_part, indicator, norm, peak, sample, tota
 from . import patterns
 from .allowance import entry_noise
 from .confirm import examine
-from .inquiry import Inquiry
+from .inquiry import CLEARLY, Inquiry
 from .noise import NOISE_MARGIN
 from .outcome import Fault
 from .pursuit import shaped
@@ -147,6 +147,14 @@ class Twin:
             return None
         drift = total((own - exact) * subject.vector(fault.line.direction))
         return fault if abs(drift) < abs(fault.numeric - fault.analytic) / 3 else None
+
+
+def standard(inquiry: Inquiry) -> Precision:
+    """For the twin's own check. Errors too fine for float32 to show, such as a solver's, do not count."""
+    if inquiry.standard.half:
+        return inquiry.standard
+    unseen = min(inquiry.standard.excusable, inquiry.outcome.required / (1.25 * CLEARLY))
+    return replace(inquiry.standard, rounding=max(inquiry.standard.rounding, unseen))
 
 
 def _twin_of(inquiry: Inquiry) -> Subject | None:

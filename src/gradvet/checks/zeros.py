@@ -100,6 +100,8 @@ def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
         readings += [] if found is None else [found]
     if not standing.zero or claim is not inquiry.claim:
         return
+    if any(reading.rough for reading in readings) and set_aside(inquiry) and inquiry.exhausted(port):
+        return  # it lies on a kink, where zero is one of many right gradients
     if not still and _is_sloped(
         inquiry, port, readings
     ):  # kinks were crossed, or the slope is real: the entries' own scale tells
