@@ -28,7 +28,7 @@ from ..reports.status import Status, verdict_of
 from .isolation import Lost, described
 from .journal import Journal
 from .parallel import Placement, Runner
-from .trial import confirmed, is_idle, summary
+from .trial import IDLE, confirmed, summary
 
 TIMEOUT = 600.0  # seconds for all the samples of one operator in one setting, its compilation included
 
@@ -88,7 +88,7 @@ class Auditor:
 
 
 def _without_verdict(operator: str, setting: Setting, error: Exception, sample: Sample | None = None) -> Entry:
-    status = Status.SKIPPED if is_lacking(error) or (sample and is_idle(error, sample.args)) else Status.RAISED
+    status = Status.SKIPPED if is_lacking(error) or str(error).startswith(IDLE) else Status.RAISED
     return Entry(operator, setting, status, described(error), sample.label if sample else "")
 
 

@@ -71,7 +71,7 @@ def _importable(modules: Iterable[ModuleType]) -> dict[int, tuple[str, str]]:
 def _pickled(task: Any, by_value: Iterable[ModuleType], by_name: Mapping[int, tuple[str, str]]) -> bytes:
     cloudpickle = needed("cloudpickle", "Running cases in other processes")
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc, name-defined]
+    class Pickler(cloudpickle.Pickler):  # type: ignore[name-defined]
         def reducer_override(self, value: Any) -> Any:
             if id(value) in by_name:
                 return _global, by_name[id(value)]
