@@ -198,3 +198,18 @@ def test_the_result_survives_json():
     result = gradvet.edges(torch.asinh, torch.tensor([0.7, 0.2]))
     assert gradvet.from_json(result.to_json()).to_json() == result.to_json()
     assert "1e+20" in result.to_html()
+
+
+@pytest.mark.parametrize(
+    ("f", "shapes"),
+    [
+        (torch.cumulative_trapezoid, [(2, 3), (2, 3)]),  # at 1e20, a sum of huge terms cancels
+        (torch.linalg.qr, [(5, 5)]),  # where all entries are equal, Q jumps, and R is far larger
+        (lambda a: torch.linalg.lu(a)[1:], [(3, 5)]),
+        (lambda a, b: torch.div(a, b, rounding_mode="floor"), [(5,), ()]),
+    ],
+)
+def test_cancellation_and_jumps_are_no_faults(f, shapes):
+    rng = torch.Generator().manual_seed(0)
+    result = gradvet.edges(f, *(torch.randn(shape, generator=rng) for shape in shapes))
+    assert result, result

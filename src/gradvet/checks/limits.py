@@ -11,7 +11,7 @@ from ..measure.cells import Host
 from ..measure.draws import Draws
 from ..measure.neighbours import nudge
 from ..measure.precision import precision_of
-from ..measure.rays import doubles
+from ..measure.rays import NOISE, Ray, doubles
 from ..subject.subject import Outside
 from .derivatives import CHECKS
 from .outcome import Settings
@@ -22,6 +22,8 @@ CONTROLS = (1017.3, 61.7)  # magnitudes at which both long and short steps can b
 NEARBY = 12  # points around a tie: each of two tied entries wins at one of them, but for 1 time in 2,000
 REFERRALS = 24  # points that get the whole check, which costs hundreds of evaluations
 CLOSER = 8.0  # a number sides with one of two others if it is this many times closer to it than they are apart
+JITTER = 16.0  # roundings by which entries are moved: a CLOSER-th of what that does is what two roundings do
+SHORTER = 64.0  # a change that keeps half its size over a step this many times shorter is a jump
 
 
 def hides_structure(spot: Spot, way: Way) -> bool:
@@ -77,11 +79,31 @@ class Limits:
                 return False
         return spot.along(spot.own_scales * self._signed(spot), [1.0]).truth() is not None
 
-    def _nearby(self, spot: Spot, mode: str, direction: Host) -> list[float]:
-        """The derivative along `direction` at points just off every tie."""
+    def _jumps(self, spot: Spot) -> bool:
+        """Whether an output jumps as all entries move, as a singular matrix's factors do. A larger one would hide it."""
+        direction, step = spot.own_scales * self._signed(spot), precision_of(spot.fine).step
+        for port in spot.fine.outputs:
+            weights = spot.weights * 0
+            weights[port.span] = spot.weights[port.span]
+            if weights.any():
+                ray = Ray(spot.fine, direction, weights)
+                for short, long in zip(ray.at(step).sides, ray.at(step * SHORTER).sides, strict=True):
+                    if short.gross > max(NOISE * short.floor, long.gross * SHORTER / 2):
+                        return True
+        return False
+
+    def _is_rounding(self, spot: Spot, mode: str, way: Way, gap: float) -> bool:
+        """Whether rounding the inputs would change the derivative by more, as where its large terms cancel."""
+        reach = np.abs(spot.x) * JITTER * precision_of(spot.here).format.eps
+        low, high = np.quantile(self._nearby(spot, mode, spot.probe(way).own.direction, reach), [0.25, 0.75])
+        return bool(gap < (high - low) / CLOSER)
+
+    def _nearby(self, spot: Spot, mode: str, direction: Host, reach: Host | None = None) -> list[float]:
+        """The derivative along `direction` at points within `reach`: by default, just off every tie."""
         found, finest = [], spot.instruments.finest
+        reach = spot.own_scales * nudge(precision_of(finest.subject)) if reach is None else reach
         for _ in range(NEARBY):
-            shift = spot.own_scales * self._signed(spot) * nudge(precision_of(finest.subject))
+            shift = reach * self._signed(spot)
             with suppress(Outside):
                 near = Spot(finest, np.where(np.isfinite(shift), spot.x + shift, spot.x), spot.weights)
                 found.append(near.derivative(mode, direction, near.here))
@@ -115,6 +137,10 @@ class Limits:
         gap = abs(claim - found.slope.value) if finite else math.inf
         if plain and not finite and not self._is_smooth(spot, ways):
             return found.undecided("f is not smooth, or too steep, in another entry")
+        if not finite and self._jumps(spot):
+            return found.undecided("an output of f jumps here, so its gradient is a convention")
+        if plain and finite and self._is_rounding(spot, mode, way, gap):
+            return replace(found, status=Status.IMPRECISE, detail="rounding the inputs changes it by more than this")
         if plain and is_borne_out(spot, mode, way, found.slope.value, gap):
             return found
         if is_rounded_away(spot, way, claim):

@@ -138,7 +138,7 @@ class Probe:
             for b in slopes[i + 1 :]
             if b.smooth
         )
-        return not slopes or any(apart)
+        return not any(slope.smooth for slope in slopes) or any(apart)
 
     def fits(self, slope: Slope) -> bool:
         return slope.gross + slope.error < self.own.precision.format.most / HEADROOM

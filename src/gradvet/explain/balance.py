@@ -15,18 +15,19 @@ import numpy as np
 
 from ..adapters.tape import Flow, Label, Operator, Recorder, Tape
 from ..checks.witness import SIGMAS
+from ..measure.cells import Host
 from ..measure.precision import precision_of
 from ..measure.stencil import ROUNDING, Stencil, differences
 from ..subject.subject import Outside, Subject
 from ..terms import Vector
 from ..vectors import beside, dot, embedded, finite_part, namespace, norm, peak, power_of_two, total
+from .gauge import TINY
 
-Host = np.ndarray[Any, Any]
 RUNGS = (0, -1, 1, -2, -3)  # the steps tried, as powers of the precision's ratio
 SYSTEMATIC = 2.0  # a right operator's gradient may be off by this many spacings throughout
 SHORT = 2.0**-7  # a built-in is blamed only at steps below this: longer ones cross its kinks by the hundred
-TINY = 1e-300  # stands for no noise at all
 DUST = 0.25  # suspects that make less than this share of the whole residual do not explain it
+MOST_BALANCES = 5000  # operators times steps: each takes about a millisecond
 
 
 class Taped(Subject):
@@ -183,9 +184,12 @@ def _culprit(balances: Balances, sheets: list[Sheet]) -> Label | int | None:
 
 def unbalanced(balances: Balances, span: slice, direction: Vector, stencil: Stencil, step: float) -> Label | None:
     """The operator that is wrong along `direction`, which covers `span`. `step` is one at which the fault shows."""
-    precision, sheets = precision_of(balances), []
+    precision, operators, sheets = precision_of(balances), balances.centre.operators, []
     steps = [min(step, precision.step) * precision.ratio**rung for rung in RUNGS]
-    for length in steps + [long for long in (step / precision.ratio, step) if long > 1.5 * max(steps)]:
+    steps += [long for long in (step / precision.ratio, step) if long > 1.5 * max(steps)]
+    custom = any(operator.label is not None and operator.label.custom for operator in operators)
+    affordable = max(MOST_BALANCES // (len(operators) or 1), 2 * custom)  # the user's own is worth the two it takes
+    for length in steps[:affordable] if affordable > 1 else []:
         if (sheet := _sheet(balances, span, direction, stencil, length)) is None:
             continue
         sheets.append(sheet)

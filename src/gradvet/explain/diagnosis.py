@@ -11,7 +11,7 @@ from ..vectors import indicator, peak
 from . import entry, region, theories
 from .box import Box
 from .entry import Entry
-from .gauge import Probe, by_differences, claim_of, gauge_of
+from .gauge import Probe, gauge_of, of_line
 from .probes import Probes, is_quiet, threshold
 
 PLAIN = 100.0  # the squared score at which a probe of the zeros needs no entry to bear it out
@@ -64,11 +64,10 @@ class Diagnosis:
         return self._note(found) or self._note(self._on_line(among))
 
     def _on_line(self, among: Vector | float) -> Entry | None:
-        gauge, fault = self.gauge, self.fault
+        fault = self.fault
         if fault.line is None or not peak(direction := fault.line.direction * among):
             return None
-        if self.probes.exact or gauge.claim is not fault.line.claim:
-            gauge = by_differences(self.inquiry, fault, claim_of(self.inquiry, fault))
+        gauge = of_line(self.gauge)
         probe = gauge.probe(direction, fault.step)
         self.probes.made += [probe] * (gauge is self.gauge)
         return entry.narrowed(gauge, probe, self.probes.kind) if probe.scores.max() > FAINT else None

@@ -180,7 +180,7 @@ def _inquiry_of(inquiry: Inquiry, fault: Fault, claim: Claim) -> Inquiry:
     return other
 
 
-def claim_of(inquiry: Inquiry, fault: Fault) -> Claim:
+def _claim_of(inquiry: Inquiry, fault: Fault) -> Claim:
     """The claim that was shown wrong."""
     if fault.line is not None:
         return fault.line.claim
@@ -189,16 +189,25 @@ def claim_of(inquiry: Inquiry, fault: Fault) -> Claim:
     return finite_claim(fault.subject, fault.cotangent, inquiry.claim)
 
 
-def by_differences(inquiry: Inquiry, fault: Fault, claim: Claim) -> Gauge:
+def _by_differences(inquiry: Inquiry, fault: Fault, claim: Claim) -> Gauge:
     own = next(port for port in inquiry.subject.inputs if port.span == fault.port.span)
     return Gauge(_inquiry_of(inquiry, fault, claim), fault, claim, _unmerged(inquiry.cells(own)))
 
 
+def of_line(gauge: Gauge) -> Gauge:
+    """One that measures by differences the very claim that the fault's line showed wrong."""
+    fault = gauge.fault
+    assert fault.line is not None
+    if gauge.claim is fault.line.claim and not isinstance(gauge, ExactGauge):
+        return gauge
+    return _by_differences(gauge.inquiry, fault, fault.line.claim)
+
+
 def gauge_of(inquiry: Inquiry, fault: Fault) -> Gauge:
     """The sharpest gauge there is. A cotangent that was chosen to line up with something gives way to a random one."""
-    claim, shape = claim_of(inquiry, fault), fault.port.real_shape
+    claim, shape = _claim_of(inquiry, fault), fault.port.real_shape
     if fault.exact is not None:
         return ExactGauge(inquiry, fault, claim, Cells(Fold(shape or (1,), tuple(range(len(shape)))), []))
     if isinstance(claim, ForwardClaim):
-        return by_differences(inquiry, fault, inquiry.claim)
-    return by_differences(inquiry, fault, claim.beside or claim)
+        return _by_differences(inquiry, fault, inquiry.claim)
+    return _by_differences(inquiry, fault, claim.beside or claim)

@@ -10,7 +10,7 @@ from ..measure.cells import Host
 from ..measure.scales import Scale
 from ..terms import Vector
 from ..vectors import SAMPLE, indicator, rms, sample
-from .gauge import TINY, ExactGauge, Gauge, Probe, is_noise, middle
+from .gauge import TINY, ExactGauge, Gauge, Probe, is_noise, middle, of_line
 
 PLAIN = 30.0  # a residual of this many deviations in a typical cell calls for no better step
 SHARPER = 1.5  # a step is better if it gains this factor in variance
@@ -111,6 +111,14 @@ class Probes:
             yield gauge.subject.vector(half) > 0 if gauge.slopes is not None else None
         yield None if gauge.slopes is None else abs(gauge.slopes) > rms(gauge.slopes)
         yield None
+
+    def of_low_rank(self, entries: Host) -> Iterator[Probe]:
+        """Probes of the marked entries along which an error of low rank adds up, where random signs hide it."""
+        gauge, fault, among = self.gauge, self.gauge.fault, self.gauge.subject.vector(entries)
+        if fault.line is not None:
+            yield of_line(gauge).probe(fault.line.direction * among, fault.step)
+        yield self.along(gauge.subject.xp.sign(gauge.subject.x[gauge.port.span]) * among)
+        yield self.along(among)
 
     def sampled(self) -> list[Probe]:
         """The probes at a few thousand cells: a random sample, and the worst."""

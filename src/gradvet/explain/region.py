@@ -205,6 +205,8 @@ def _proof(search: _Search, box: Box) -> list[Probe] | None:
     expected, found = np.sum([_shown(probes.gauge, probe, share, each) for probe in outside], axis=0)
     excused = min(DWARFED * share**0.5, probes.gauge.inquiry.standard.excusable)
     clean = expected > CONTRAST * max(found, 2.0) and is_quiet(outside, excused=excused)
+    if clean and expected * DWARFED**2 < CONTRAST and not probes.exact:  # a fainter error outside would not have shown
+        clean = all(is_quiet([probe], excused=excused) for probe in probes.of_low_rank(~mask))
     return inside if clean else None
 
 
