@@ -23,7 +23,9 @@ def host(vector: Vector) -> np.ndarray[Any, Any]:
     """The vector as a NumPy array, copied only if it lives on an accelerator."""
     if isinstance(vector, np.ndarray | np.generic):
         return np.asarray(vector)
-    return np.from_dlpack(vector, device="cpu")
+    from array_api_compat import is_jax_array, to_device
+
+    return np.asarray(vector if is_jax_array(vector) else to_device(vector, "cpu"))  # JAX has no name for the host
 
 
 def beside(values: Vector, like: Vector, *, dtype: Any = None) -> Vector:

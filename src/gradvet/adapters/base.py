@@ -66,6 +66,7 @@ class Adapter(ABC):
     differentiates = False  # it has `vjp`
     takes_numpy = False  # its functions can be differentiated at NumPy arrays, after `adopt`
     conjugates = False  # its `vjp` multiplies by Jᵀ, as JAX does, where PyTorch multiplies by Jᴴ
+    scopes_float64 = False  # its arrays hold float64 only inside `wide`
     strided = False  # it has `layouts`
     freezes = False  # a backward pass can tell which inputs are frozen, so that is worth checking
 

@@ -67,6 +67,7 @@ class Jax(Adapter):
     differentiates = True
     takes_numpy = True
     conjugates = True
+    scopes_float64 = True
 
     def owns(self, value: object) -> bool:
         return isinstance(value, jax.Array)

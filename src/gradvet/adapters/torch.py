@@ -25,6 +25,10 @@ def _name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def _on_host(tensor: Native) -> bool:
+    return tensor.is_cpu
+
+
 def _is_plain(tensor: Native) -> bool:
     return tensor.is_contiguous() and tensor.untyped_storage().nbytes() == tensor.nbytes
 
@@ -115,17 +119,17 @@ class Torch(Adapter):
         return _name(array.dtype)
 
     def read(self, array: Native) -> Vector:
-        if array.dtype in HOST_DTYPES and array.is_cpu:
+        if array.dtype in HOST_DTYPES and _on_host(array):
             return array.numpy(force=True).reshape(-1)
         array = array.detach()
         if array.is_complex():
             array = torch.view_as_real(array.resolve_conj())
         if array.dtype not in (torch.float32, torch.float64):
             array = array.float() if array.is_floating_point() else array.double()
-        return array.numpy(force=True).reshape(-1) if array.is_cpu else array.resolve_neg().reshape(-1)
+        return array.numpy(force=True).reshape(-1) if _on_host(array) else array.resolve_neg().reshape(-1)
 
     def write(self, values: Vector, like: Native) -> Native:
-        if like.dtype in HOST_DTYPES and like.is_cpu and isinstance(values, np.ndarray) and _is_plain(like):
+        if like.dtype in HOST_DTYPES and _on_host(like) and isinstance(values, np.ndarray) and _is_plain(like):
             return torch.from_numpy(values.astype(HOST_DTYPES[like.dtype]).reshape(like.shape))
         dense = torch.from_numpy(np.ascontiguousarray(values)) if isinstance(values, np.ndarray) else values
         dense = dense.to(like.device, like.dtype.to_real(), copy=True)

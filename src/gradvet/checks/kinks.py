@@ -120,7 +120,7 @@ def _shifts(inquiry: Inquiry) -> Iterator[Vector]:
     size = size * (peak(inquiry.nudges() / subject.xp.where(size > 0, size, 1.0)) * 2)
     yield inquiry.nudges()
     yield 3 * size + inquiry.nudges()
-    yield size * subject.vector(np.linspace(-2, 2, size.shape[0]))
+    yield size * subject.vector(np.linspace(1, 5, size.shape[0]))
     for _ in range(SAMPLES):
         yield 2 * inquiry.nudges()
 

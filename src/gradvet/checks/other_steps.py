@@ -5,7 +5,8 @@ import math
 from ..formats import FLOAT32
 from ..measure.claims import Reading
 from ..measure.line import Line
-from ..vectors import peak, total
+from ..subject.subject import Outside
+from ..vectors import indicator, peak, total
 from .inquiry import Inquiry
 from .other_points import slopes_near
 from .witness import COARSEST_GRAIN, FRESH, GROSS, LONG, LONGEST, SIGMAS, confirms
@@ -29,6 +30,19 @@ def _jumps(reading: Reading | None, witness: Reading, gap: float) -> bool:
     return reading.residual / reading.step / gap > 1 + math.sqrt(witness.step / reading.step)
 
 
+def _is_piecewise_constant(line: Line, witness: Reading, step: float) -> bool:
+    """Whether the claim is zero, and most outputs that a long step moves lie on stairs far wider than a rounding."""
+    if witness.analytic or witness.scatter < 100 * witness.floor or not step:
+        return False
+    subject, span = line.claim.subject, line.port.span
+    try:
+        points = (subject.snap(subject.x[span] + line.direction * t, span) for t in (step, witness.step))
+        short, long = (total(indicator(subject(point, span) != subject.y, subject.y)) for point in points)
+    except Outside:
+        return False
+    return short < long / 2
+
+
 def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Reading | None:
     """The shortest step that still shows the residual, or None if a shorter one sides with the claim.
 
@@ -38,6 +52,8 @@ def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float)
     finest = witness
     # A function that stops moving only at steps this short is rounded inside; above them, it is a staircase.
     grain = 0.0 if precision.half else precision.format.eps**0.5 / 4 if precision.format.eps > 1e-10 else 2.0**-20
+    if _is_piecewise_constant(line, witness, grain / 8):
+        return None
     least = max(4 * SIGMAS * witness.floor / abs(gap), 64 * precision.shortest, grain)
     if least < step / 4 and confirms(reading := line.at(least), gap):  # then the steps in between have nothing to add
         return reading

@@ -2,12 +2,26 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from types import FunctionType
 
 from .. import adapters
 from ..adapters.base import State
 from ..adapters.numpy import Generators
 from ..terms import Native
+
+GENERATORS = ("Generator", "RandomState", "Random")
+
+
+def _enclosed(f: object) -> list[object]:
+    """What a function refers to directly: in its closure, among its globals, or as its object's attributes."""
+    found = list(getattr(getattr(f, "__self__", f), "__dict__", {}).values())
+    if isinstance(f, FunctionType):
+        found += [f.__globals__.get(name) for name in f.__code__.co_names]
+        for cell in f.__closure__ or ():
+            with suppress(ValueError):  # an empty cell
+                found.append(cell.cell_contents)
+    return found
 
 
 class World(State):
@@ -18,6 +32,9 @@ class World(State):
         self._global = random.getstate()
         self._frameworks: list[State] | None = None
         self._parts = [a.state(values, [array for array in held if a.owns(array)]) for a in adapters.loaded()]
+        # The function's own generators run on, since the user may mean them to, and are put back at the end.
+        enclosed = [value for value in _enclosed(values[0]) if type(value).__name__ in GENERATORS] if values else []
+        self._enclosed = World([None, *enclosed], ()) if enclosed else None
 
     @contextmanager
     def watch(self) -> Iterator[None]:
@@ -47,6 +64,8 @@ class World(State):
             part.rewind()
 
     def close(self) -> None:
+        if self._enclosed is not None:
+            self._enclosed.close()
         self.rewind()
         for part in self._parts:
             part.close()

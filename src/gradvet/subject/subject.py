@@ -13,7 +13,7 @@ from ..adapters.base import WrongShape
 from ..budget import OutOfTime
 from ..formats import FLOAT64, is_complex
 from ..terms import Native, Vector
-from ..vectors import beside, embedded, joined, namespace, peak
+from ..vectors import beside, embedded, host, joined, namespace, peak
 from .domain import Domain
 from .port import Port, ports
 from .program import Program
@@ -74,6 +74,8 @@ class Subject:
     def _choose_home(self, parts: list[Vector]) -> Vector:
         """An empty vector with the device and the dtype that the arithmetic is done in."""
         largest = max(parts, key=lambda part: part.shape[0])
+        if self.program.wide and self.program.adapter.scopes_float64:
+            largest = host(largest[:0])
         xp = namespace(largest)
         double = any(port.format is FLOAT64 for port in (*self.inputs, *self.outputs))
         small = xp is np and sum(part.shape[0] for part in parts) < NARROW_FROM
@@ -186,7 +188,9 @@ class Subject:
     def _conventional(self, vector: Vector, laid: Sequence[Port]) -> Vector:
         """To and from a framework that conjugates its cotangents and gradients."""
         rules = self.program.rules
-        conjugates = self.program.adapter.conjugates and (rules is None or rules.takes_cotangent)
+        conjugates = self.program.adapter.conjugates and (
+            rules is None or rules.takes_cotangent or all(port.parts == 1 for port in self.outputs)
+        )
         if not conjugates or all(port.parts == 1 for port in laid):
             return vector
         return vector * self.vector(np.concatenate([np.tile([1.0, -1.0][: p.parts], p.size // p.parts) for p in laid]))
