@@ -9,9 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .calls.check import assert_grads as assert_grads
     from .calls.check import check as check
+    from .calls.compare import compare as compare
+    from .calls.differentiate import differentiate as differentiate
+    from .calls.edges import edges as edges
+    from .calls.elements import check_elements as check_elements
+    from .calls.replay import replay as replay
+    from .calls.step_study import step_study as step_study
+    from .reports.json import from_json as from_json
     from .reports.report import Finding as Finding
     from .reports.report import GradientError as GradientError
     from .reports.report import Report as Report
+    from .runners.sweep import sweep as sweep
     from .terms import Cause as Cause
     from .terms import Verdict as Verdict
 

@@ -34,3 +34,14 @@ class Cause(StrEnum):
     KINK = "kink"
     VALUE = "value"
     UNKNOWN = "unknown"
+
+
+class Breach(StrEnum):
+    """Which term of its contract a backward pass breaks."""
+
+    SHAPE = "shape"
+    OVERWRITE = "overwrite"
+    STRIDED = "strided"
+    BROADCAST = "broadcast"
+    FROZEN = "frozen"
+    REPEAT = "repeat"

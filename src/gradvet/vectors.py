@@ -92,8 +92,10 @@ def at_least(vector: Vector, least: float) -> Vector:
 
 
 def finite_part(vector: Vector) -> Vector:
+    """Zero in place of what is not finite. It may be `vector` itself: `where` is slow, and seldom needed."""
     xp = namespace(vector)
-    return xp.where(xp.isfinite(vector), vector, 0.0)
+    finite = xp.isfinite(vector)
+    return vector if bool(finite.all()) else xp.where(finite, vector, 0.0)
 
 
 def power_of_two(size: float) -> float:

@@ -1,20 +1,21 @@
 """What a backward pass owes beside its numbers: the same answer each time, for any layout, whatever is frozen."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from ..adapters.base import WrongShape
 from ..budget import OutOfTime
 from ..subject.port import Port
 from ..subject.subject import Pulled, Subject
-from ..terms import Cause, Vector
+from ..terms import Breach, Cause, Vector
 from ..vectors import finite_part, joined, norm
 from .inquiry import Inquiry
 from .outcome import Fault
 from .surroundings import set_aside
 
 ROUNDINGS = 8  # another order of summation may differ by this many times what rounding explains
+SINGLED = 16  # inputs that are tried one at a time, to name the one that a breach depends on
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Variation:
     @property
     def cause(self) -> Cause:
         return Cause.LAYOUT if self.layout else Cause.CONTRACT
+
+    @property
+    def breach(self) -> Breach:
+        return Breach(self.layout) if self.layout else Breach.FROZEN if self.frozen else Breach.REPEAT
 
     def __str__(self) -> str:
         if self.layout:
@@ -48,14 +53,16 @@ def misshapen(subject: Subject, cotangent: Vector, error: WrongShape) -> Fault:
 
     named = (port for port in subject.inputs if f"{port.path} " in str(error))
     port = next(chain(named, filter(is_culprit, subject.inputs)), subject.inputs[0])
-    return Fault(subject, port, cause=Cause.CONTRACT, detail=str(error))
+    return Fault(subject, port, cause=Cause.CONTRACT, detail=str(error), breach=Breach.SHAPE)
 
 
 def overwritten(inquiry: Inquiry, pulled: Pulled) -> Fault | None:
     if pulled.cotangent_kept:
         return None
     detail = "the backward pass writes into its cotangent, which the caller may still need"
-    return Fault(inquiry.subject, inquiry.subject.inputs[0], cause=Cause.CONTRACT, detail=detail)
+    return Fault(
+        inquiry.subject, inquiry.subject.inputs[0], cause=Cause.CONTRACT, detail=detail, breach=Breach.OVERWRITE
+    )
 
 
 def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation: Variation) -> Fault | None:
@@ -71,7 +78,7 @@ def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation
         if variation.frozen and not program.runs_frozen(active):
             return None
         detail = f"the backward pass raises {type(error).__name__} {variation}: {error}"
-        return Fault(subject, ports[0], cause=variation.cause, detail=detail)
+        return Fault(subject, ports[0], cause=variation.cause, detail=detail, breach=variation.breach)
     if not variation.frozen and bool((found == expected).all()):
         return None
     for port in ports:
@@ -81,15 +88,20 @@ def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation
         gap = subject.xp.where(subject.xp.isfinite(b) & (inquiry.scale(port) > 0), a - b, 0.0)
         size = max(norm(finite_part(b)), inquiry.standings[port].norm)
         if not norm(gap) <= _accepted(inquiry, port) * size:
-            set_aside(inquiry)  # measures the rounding noise
+            set_aside(inquiry, port)  # measures the rounding noise
             accepted = 4.0 if inquiry.standings[port].zero else _accepted(inquiry, port)
             if not norm(gap) <= accepted * size and not _is_dust(inquiry, port, gap):
                 place = int(subject.xp.argmax(abs(subject.xp.where(gap == gap, gap, math.inf))))
-                detail = f"the gradient changes by {norm(gap) / size if size else math.inf:.2g} of its size {variation}"
-                return Fault(
-                    subject, port, float(a[place]), float(b[place]), 0.0, place, variation.cause, detail, cotangent
-                )
+                detail = f"the gradient {_change(a, norm(gap), size)} {variation}"
+                fault = Fault(subject, port, float(a[place]), float(b[place]), 0.0, place, variation.cause, detail)
+                return replace(fault, cotangent=cotangent, breach=variation.breach)
     return None
+
+
+def _change(found: Vector, gap: float, size: float) -> str:
+    if not bool(found.any()):
+        return "is zero"
+    return f"changes by {float(f'{100 * gap / size:.2g}'):g}%" if size and math.isfinite(gap) else "changes"
 
 
 def _is_dust(inquiry: Inquiry, port: Port, gap: Vector) -> bool:
@@ -107,7 +119,8 @@ def _holds(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation: Var
     """One pass tries several variations at once. If it differs, find the one that matters."""
     if (fault := _difference(inquiry, cotangent, expected, variation)) is None:
         return True
-    parts = dict.fromkeys([Variation(), Variation(variation.layout), Variation(frozen=variation.frozen)])
+    singles = [Variation(frozen=(port,)) for port in variation.frozen[:SINGLED]]
+    parts = dict.fromkeys([Variation(), Variation(variation.layout), *singles, Variation(frozen=variation.frozen)])
     alone = (_difference(inquiry, cotangent, expected, part) for part in parts if part != variation)
     if inquiry.is_repeatable():
         inquiry.fail(next(filter(None, alone), fault))

@@ -9,7 +9,7 @@ from ..measure.line import Line
 from ..measure.stencil import differences
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
-from ..terms import Cause, Vector
+from ..terms import Breach, Cause, Vector
 from ..vectors import finite_part, indicator, joined, norm, peak, power_of_two
 from . import nonfinite, survey, zeros
 from .confirm import examine
@@ -108,7 +108,7 @@ def check(subject: Subject, settings: Settings) -> Inquiry:
                 _entry_by_entry(inquiry, port)
         conclude(inquiry)
     except WrongShape as error:
-        inquiry.fail(Fault(subject, subject.inputs[0], cause=Cause.CONTRACT, detail=str(error)))
+        inquiry.fail(Fault(subject, subject.inputs[0], cause=Cause.CONTRACT, detail=str(error), breach=Breach.SHAPE))
     except OutOfTime:
         out_of_time(inquiry.outcome)
     return inquiry

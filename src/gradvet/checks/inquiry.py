@@ -1,7 +1,7 @@
 """The state that the checks of one subject share: what is asked, what has been shown, and what is excused."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from ..formats import BFLOAT16
@@ -53,7 +53,7 @@ class Inquiry:
         self.standings = self.outcome.standings
         self.kinks: Vector | None = None  # marks the entries that lie on a kink
         self.tuning: dict[Port, Tuning] = {}
-        self.looked_nearby = False
+        self.looked_nearby: set[Port] = set()
         self.neighbours: Neighbours | None = None  # the gradient there, once it has been looked at
         self.repeats: bool | None = None  # whether two calls at one point agree, once that is known
         self.noise = Noise()
@@ -128,13 +128,18 @@ class Inquiry:
     def signed(self, size: int) -> Vector:
         return self.draws.signed(size).vector(self.subject)
 
-    def nudges(self) -> Vector:
-        """A fresh random displacement of all inputs by a few roundings."""
-        own = joined([self.scales[port].of(Scale.OWN) for port in self.subject.inputs])
-        step, ports = nudge(self.precision), self.subject.inputs
-        return (
-            own * self.signed(own.shape[0]) * self.subject.spread([max(step, 2 * p.format.eps) for p in ports], ports)
+    def nudges(self, ports: Collection[Port] | None = None) -> Vector:
+        """A fresh random displacement by a few roundings, over all inputs; zero but at `ports`, if they are given."""
+        subject, step = self.subject, nudge(self.precision)
+        sizes = joined(
+            [
+                self.scales[port].of(Scale.OWN) * max(step, 2 * port.format.eps)
+                if ports is None or port in ports
+                else subject.zeros(port.size)
+                for port in subject.inputs
+            ]
         )
+        return sizes * self.signed(sizes.shape[0])
 
     # Results
 

@@ -108,7 +108,7 @@ class Ladder:
             raise Interrupted
         elif self._pursuits < MOST_PURSUITS:
             self._note_noise(rung)
-            if set_aside(inquiry):
+            if set_aside(inquiry, self.ports[0]):
                 raise Interrupted
             self._pursuits += 1
             inquiry.doubt(self.ports if self._share == 1 else [])  # in case the budget ends meanwhile

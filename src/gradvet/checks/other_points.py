@@ -59,7 +59,7 @@ def kink_allowance(inquiry: Inquiry, line: Line, witness: Reading) -> float:
     """Per unit step, what kinks could add to the residual, where the gradient's own jumps have not shown them."""
     if isinstance(line.claim, ForwardClaim):
         return _range_of_tangents(inquiry, line)
-    set_aside(inquiry)
+    set_aside(inquiry, line.port)
     if inquiry.neighbours is not None or line.stencil.side:
         return 0.0
     if witness.scatter < 2 * witness.floor:

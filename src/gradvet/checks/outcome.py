@@ -7,7 +7,7 @@ from enum import Enum, auto
 from ..measure.line import Line
 from ..subject.port import Port
 from ..subject.subject import Subject
-from ..terms import Cause, Vector, Verdict
+from ..terms import Breach, Cause, Vector, Verdict
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Fault:
     step: float = math.nan  # at which `line` shows it best
     nearby: bool | None = None  # whether the gradient is wrong at nearby points too
     exact: Vector | None = None  # the port's true gradient for `cotangent`, where a float64 run gave it
+    breach: Breach | None = None  # if set, `numeric` is what the plain backward pass gives
 
     @property
     def unit(self) -> float:

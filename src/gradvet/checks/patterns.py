@@ -1,6 +1,8 @@
 """Directions and cotangents that errors line up with. Over n entries, a lined-up error stands out √n times more."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 from ..measure.claims import Claim, finite_claim, read
 from ..measure.line import Line
@@ -35,62 +37,77 @@ def _along(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, watche
     if first is None or first.score < 3 * SIGMAS:
         first = clearest(inquiry, line, step, first)
     if first is not None and first.score >= WORTH_REPEATING:
-        if abs(first.residual) > allowance(inquiry, claim, port, first.dx) and set_aside(inquiry):
+        if abs(first.residual) > allowance(inquiry, claim, port, first.dx) and set_aside(inquiry, port):
             _along(inquiry, claim, port, direction * indicator(inquiry.scale(port) > 0, direction), watched)
         elif isinstance(found := confirm(inquiry, line, first), Fault):
             inquiry.fail(found)
 
 
-def _directions(inquiry: Inquiry, port: Port, scale: Vector) -> list[Vector]:
+def _directions(inquiry: Inquiry, port: Port, scale: Vector) -> Iterator[Vector]:
     """The gradient itself, for a wrong factor, and shifted by one entry, for an index that is off by one."""
     xp, gradient = inquiry.subject.xp, inquiry.claim.gradient[port.span]
-    patterns = (gradient, xp.roll(gradient, 1) - 0.7 * xp.roll(gradient, -1))
-    return [shaped(pattern * scale, inquiry) * abs(inquiry.signed(port.size)) * scale for pattern in patterns]
+    yield shaped(gradient * scale, inquiry) * abs(inquiry.signed(port.size)) * scale
+    if port.size > 2:
+        shifted = xp.roll(gradient, 1) - 0.7 * xp.roll(gradient, -1)
+        yield shaped(shifted * scale, inquiry) * abs(inquiry.signed(port.size)) * scale
 
 
 def _of_gradient(inquiry: Inquiry, port: Port) -> None:
     scale, watched = inquiry.scale(port), None
     if (tuning := inquiry.tuning.get(port)) is not None:
         scale, watched = tuning.scale * indicator(scale > 0, scale), tuning.watched
-    for direction in _directions(inquiry, port, scale)[: 1 + (port.size > 2)]:
+    for direction in _directions(inquiry, port, scale):
         if inquiry.is_open(port):
             _along(inquiry, inquiry.claim, port, direction, watched)
+
+
+def _shifts(inquiry: Inquiry, ports: list[Port], wanted: float, *, shifted: bool) -> dict[Port, Vector]:
+    """Along each input's gradient, far enough to change the outputs by `wanted`, or as far as a usual step lets it."""
+    shifts, precision = {}, inquiry.precision
+    for port in ports:
+        directions = list(islice(_directions(inquiry, port, inquiry.scale(port)), 1 + shifted))
+        if (effect := dot(directions[0], inquiry.claim.slopes[port.span])) > 0:
+            step = min(max(wanted / effect, 8 * precision.shortest), 4 * precision.step)
+            sign = float(inquiry.draws.generator.choice([-0.5, 0.5]))  # so that the inputs' changes do not pile up
+            shifts[port] = sum(directions[1:], directions[0]) * (sign * step)
+    return shifts
 
 
 def of_gradients(inquiry: Inquiry, ports: list[Port], *, eager: bool = True) -> None:
     """The same for many inputs in one reading, to which each adds alike. Those that are suspect go on in halves.
 
-    If `eager`, so do those whose reading is blunt, while that can be afforded.
+    If `eager`, so do those whose reading is blunt, while that can be afforded, and shifted gradients are tried too.
     """
-    subject, claim, precision = inquiry.subject, inquiry.claim, inquiry.precision
-    if len(ports) == 1 or inquiry.has_enough_faults:
-        if not inquiry.has_enough_faults:
-            _of_gradient(inquiry, ports[0])
-        return
-    span, parts, effects = slice(ports[0].span.start, ports[-1].span.stop), {}, {}
-    for port in ports:
-        own, shifted = _directions(inquiry, port, inquiry.scale(port))
-        sign = float(inquiry.draws.generator.choice([-0.5, 0.5]))  # so that the inputs' changes do not pile up
-        parts[port], effects[port] = (own + shifted) * sign, dot(own, claim.slopes[port.span])
-    # Each input changes the outputs by TELLING roundings, or by as much as a usual step lets it.
+    subject, claim = inquiry.subject, inquiry.claim
     wanted = TELLING * math.sqrt(total(claim.grain)) / (4 if subject.y.shape[0] == 1 else 1)
-    steps = {
-        port: min(max(wanted / effect, 8 * precision.shortest), 4 * precision.step)
-        for port, effect in effects.items()
-        if effect > 0
-    }
-    shift = joined([parts.pop(p) * steps[p] if p in steps else subject.zeros(p.size) for p in subject.inputs_in(span)])
-    try:
-        reading = read(claim, differences(subject, span, shift), 1.0)
-    except Outside:
-        return
-    del shift
-    accepted = max(inquiry.rtol, *map(inquiry.rounding, ports)) * wanted / 2
-    blunt = eager and SIGMAS * reading.sigma > inquiry.aim * wanted and inquiry.affords(SPARE)
-    if blunt or (reading.score > SIGMAS / 1.5 and abs(reading.residual) > accepted):
-        del reading
-        of_gradients(inquiry, ports[: len(ports) // 2], eager=eager)
-        of_gradients(inquiry, ports[len(ports) // 2 :], eager=eager)
+    shifts = _shifts(inquiry, ports, wanted, shifted=eager)
+
+    def is_clean(group: list[Port]) -> bool:
+        span = slice(group[0].span.start, group[-1].span.stop)
+        shift = joined([shifts[p] if p in shifts else subject.zeros(p.size) for p in subject.inputs_in(span)])
+        try:
+            reading = read(claim, differences(subject, span, shift), 1.0)
+        except Outside:
+            return True
+        accepted = max(inquiry.rtol, *map(inquiry.rounding, group)) * wanted / 2
+        blunt = eager and SIGMAS * reading.sigma > inquiry.aim * wanted and inquiry.affords(SPARE)
+        return not blunt and (reading.score < SIGMAS / 1.5 or abs(reading.residual) < accepted)
+
+    def search(group: list[Port], *, suspect: bool) -> bool:
+        """Returns whether the group was clean."""
+        if inquiry.has_enough_faults or (inquiry.outcome.faults and not inquiry.affords(SPARE)):
+            return False
+        if not suspect and is_clean(group):
+            return True
+        if len(group) == 1:
+            _of_gradient(inquiry, group[0])
+        else:
+            left_clean = search(group[: len(group) // 2], suspect=False)
+            search(group[len(group) // 2 :], suspect=left_clean and not eager)
+        return False
+
+    if shifts:
+        search(list(shifts), suspect=False)
 
 
 def lined_up_claim(inquiry: Inquiry) -> Claim:
@@ -120,8 +137,11 @@ def check(inquiry: Inquiry, ports: list[Port]) -> None:
     ports = list(filter(inquiry.is_open, ports))
     coarse = [port for port in ports if inquiry.precision.half or not inquiry.reached(port, inquiry.aim)]
     many = len(coarse) > MANY_INPUTS and not inquiry.precision.half
-    for group in [coarse] if many else [[port] for port in coarse]:
-        of_gradients(inquiry, group)
+    if many:
+        of_gradients(inquiry, coarse)
+    for port in [] if many else coarse:
+        if not inquiry.has_enough_faults:
+            _of_gradient(inquiry, port)
     lined_up = None
     for port in ports:
         wanted = inquiry.is_open(port) and not inquiry.has_enough_faults and (not many or inquiry.affords(SPARE))

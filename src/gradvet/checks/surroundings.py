@@ -14,13 +14,14 @@ from .inquiry import Inquiry
 ON_A_KINK = "lie on a kink"
 ALL_NOISE = 0.4  # a gradient may be mere rounding error if other roundings change this share of its entries
 TIED = 10  # nearby points that must show nothing new where entries are tied: 3⁻¹⁰ to miss a tie of three
+LARGE = 2**24  # entries from which the arithmetic over all inputs costs more than the backward passes
 NEW = 0.02  # the share by which a point must add to the known kinks to count as news
 
 
 def least_change(inquiry: Inquiry, port: Port) -> float:
     """How much the weighted outputs change when an input changes by a few roundings, or by rounding alone."""
     subject, floor = inquiry.subject, math.sqrt(total(inquiry.claim.grain))
-    point = subject.snap(subject.x[port.span] + inquiry.nudges()[port.span], port.span)
+    point = subject.snap(subject.x[port.span] + inquiry.nudges([port])[port.span], port.span)
     try:
         change = (subject(point, port.span) - subject.y) * inquiry.claim.weights
     except Outside:
@@ -42,7 +43,7 @@ def _mark_mere_noise(inquiry: Inquiry, found: Neighbours) -> None:
             inquiry.standings[port].zero, inquiry.standings[port].bound = True, math.inf
 
 
-def _kinks(inquiry: Inquiry, found: Neighbours) -> Vector | None:
+def _kinks(inquiry: Inquiry, found: Neighbours, ports: set[Port]) -> Vector | None:
     """One displacement shows only some of the entries of a tie, and the middle one of three stays the middle one."""
     subject, jumps, quiet = inquiry.subject, found.jumps, 0
     if not bool(jumps.any()) and not bool(found.apart.any()):
@@ -51,7 +52,7 @@ def _kinks(inquiry: Inquiry, found: Neighbours) -> Vector | None:
     patience = TIED if np.isin(x, apart).sum() > len(np.unique(apart)) else 2
     while quiet < patience and inquiry.affords():
         try:
-            other = gradient_near(subject, inquiry.claim.cotangent, inquiry.nudges())
+            other = gradient_near(subject, inquiry.claim.cotangent, inquiry.nudges(ports))
         except Outside:
             break
         new = (abs(other - found.ahead) > found.distinct) & ~jumps
@@ -63,20 +64,26 @@ def _kinks(inquiry: Inquiry, found: Neighbours) -> Vector | None:
     return jumps | ((subject.vector(np.isin(x, host(subject.x[jumps]))) > 0) & found.apart)
 
 
-def set_aside(inquiry: Inquiry) -> bool:
-    """Look around, and leave the kinks out of later probes. Returns whether earlier probes no longer apply."""
-    if inquiry.looked_nearby or not inquiry.subject.program.portable or not inquiry.takes_cotangents:
+def set_aside(inquiry: Inquiry, suspect: Port | None = None) -> bool:
+    """Look around, and leave the kinks out of later probes. Returns whether earlier probes no longer apply.
+
+    Of a large model, only the input that is `suspect` is looked at.
+    """
+    subject = inquiry.subject
+    ports = {suspect} if suspect is not None and subject.x.shape[0] > LARGE else set(subject.inputs)
+    if ports <= inquiry.looked_nearby or not subject.program.portable or not inquiry.takes_cotangents:
         return False
-    inquiry.looked_nearby = True
-    inquiry.neighbours = found = neighbours(inquiry.claim, inquiry.nudges(), inquiry.precision)
+    inquiry.looked_nearby |= ports
+    inquiry.neighbours = found = neighbours(inquiry.claim, inquiry.nudges(ports), inquiry.precision, ports)
     if found is None:
         return False
     before = [standing.zero for standing in inquiry.standings.values()]
     inquiry.note_noise(backward=found.noise)
     _mark_mere_noise(inquiry, found)
-    inquiry.kinks = kinks = _kinks(inquiry, found)
+    kinks = _kinks(inquiry, found, ports)
     if kinks is None:
         return before != [standing.zero for standing in inquiry.standings.values()]
-    for port in inquiry.subject.inputs:
+    inquiry.kinks = kinks if inquiry.kinks is None else inquiry.kinks | kinks
+    for port in subject.inputs:
         inquiry.skip(port, kinks[port.span], ON_A_KINK)
     return True

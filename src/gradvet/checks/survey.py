@@ -97,7 +97,7 @@ def one(inquiry: Inquiry, port: Port) -> None:
             target = inquiry.outcome.required if inquiry.precision.half else inquiry.aim
             if inquiry.reached(port, target):
                 return
-            if set_aside(inquiry):
+            if set_aside(inquiry, port):
                 continue
             if not inquiry.standings[port].zero:
                 inquiry.show(port, _in_groups(inquiry, port, ladder, None, 1.0, target))

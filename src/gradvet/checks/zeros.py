@@ -56,7 +56,7 @@ def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: 
             lines.insert(0, Line(finite_claim(inquiry.subject, cotangent, claim), port, direction))
     for line in lines:
         if read(line.claim, found, step).score > SIGMAS / 2:
-            if set_aside(inquiry):
+            if set_aside(inquiry, port):
                 return _probe(inquiry, claim, port, direction * indicator(inquiry.scale(port) > 0, direction), step)
             if isinstance(result := examine(inquiry, line, step), Fault):
                 return result
@@ -100,7 +100,7 @@ def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
         readings += [] if found is None else [found]
     if not standing.zero or claim is not inquiry.claim:
         return
-    if any(reading.rough for reading in readings) and set_aside(inquiry) and inquiry.exhausted(port):
+    if any(reading.rough for reading in readings) and set_aside(inquiry, port) and inquiry.exhausted(port):
         return  # it lies on a kink, where zero is one of many right gradients
     if not still and _is_sloped(
         inquiry, port, readings

@@ -1,6 +1,7 @@
 """The analytic gradient at points a few roundings away: how noisy it is, and where it jumps."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..subject.port import Port
@@ -41,10 +42,11 @@ def gradient_near(subject: Subject, cotangent: Vector, shift: Vector, factor: fl
     return subject.pull(cotangent * factor, point).gradient / factor
 
 
-def neighbours(claim: Claim, shift: Vector, precision: Precision) -> Neighbours | None:
+def neighbours(claim: Claim, shift: Vector, precision: Precision, ports: Collection[Port]) -> Neighbours | None:
     """From the gradients at ±shift and ±2·shift, or None if those points lie outside the domain.
 
     With a = g(2) − g(1) and b = g(−1) − g(−2), the noise is (a − b)/2, and the jump is g(1) − g(−1) − a − b.
+    Only `ports` are looked at.
     """
     subject, xp = claim.subject, claim.subject.xp
     try:
@@ -53,6 +55,10 @@ def neighbours(claim: Claim, shift: Vector, precision: Precision) -> Neighbours 
         return None
     noise, unsteady, fields = {}, {}, []
     for port in subject.inputs:  # one at a time, to hold few vectors of the whole size
+        if port not in ports:
+            nothing = subject.zeros(port.size)
+            fields.append((nothing, nothing > 0, nothing > 0, nothing + math.inf))
+            continue
         here, (ahead, behind, far_ahead, far_behind) = claim.gradient[port.span], (g[port.span] for g in near)
         a, b = finite_part(far_ahead - ahead), finite_part(behind - far_behind)
         error, size, smooth = abs(a - b) / 2, finite_part(abs(ahead) + abs(behind)), abs(a + b)

@@ -49,8 +49,7 @@ class Program:
     output_paths: list[str] = field(default_factory=list)
     scope: Callable[[], AbstractContextManager[object]] = nullcontext  # in which its arrays can be made
     wide: bool = False
-    order: int = 1
-    nests_forward: bool = False  # the function itself runs forward mode
+    inner: tuple[str, ...] = ()  # the modes of the derivatives that the function itself takes, the innermost first
     overwrites: bool = True  # until a call has shown that it leaves its inputs alone
     _staged: Function | None = field(default=None, init=False)
     _spare: list[Native] | None = field(default=None, init=False)
@@ -58,6 +57,10 @@ class Program:
     @cached_property
     def held(self) -> list[int]:
         return [i for i, slot in enumerate(self.slots) if slot.held]
+
+    @property
+    def order(self) -> int:
+        return len(self.inner) + 1
 
     @property
     def portable(self) -> bool:
@@ -173,7 +176,7 @@ class Program:
             if self.rules is not None:
                 self._before_rule(arrays)
                 return read(self.rules.push(arrays, self.checked, tangents))
-            function, nested = self._staged or self.function, self.nests_forward
+            function, nested = self._staged or self.function, "forward" in self.inner
             return read(self.adapter.jvp(function, arrays, self.checked, self.held, tangents, nested=nested))
 
         return self._on_own_copies(forward, changes)
@@ -245,7 +248,6 @@ class Program:
             values=self.values + seeds,
             checked=checked + [count + i for i, slot in enumerate(extra) if 0 not in slot.shape],
             output_paths=[f"the derivative for {path}" for path in paths],
-            order=self.order + 1,
-            nests_forward=self.nests_forward or mode == "forward",
+            inner=(*self.inner, mode),
             overwrites=True,
         )
