@@ -53,16 +53,15 @@ def checked(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Re
 def _run(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> tuple[Report, Parts]:
     from ..checks import derivatives
     from ..reports.assemble import assemble
-    from ..subject.opening import opened
 
-    call, modes = chosen.call(f, args), chosen.chosen_modes()
-    with chosen.account(call.name) as budget, opened(call, budget) as given:
+    modes = chosen.chosen_modes()
+    with chosen.opened(f, args) as given:
         given, inquiries, complete = derivatives.check(given, chosen.settings, modes, chosen.order)
-        report = assemble(call.name, inquiries, given.unchecked, complete=complete)
+        report = assemble(given.parts.call.name, inquiries, given.unchecked, complete=complete)
     if chosen.reference is not None:
         from .compare import with_reference
 
-        report = with_reference(report, f, args, replace(chosen, budget=budget.left))
+        report = with_reference(report, f, args, replace(chosen, budget=given.subject.budget.left))
     return report, given.parts
 
 

@@ -14,7 +14,6 @@ from ..hooks import announced
 from ..reports.advice import REASONS
 from ..reports.compare import Comparison, Difference
 from ..reports.report import Finding, Input, Report
-from ..subject.opening import opened
 from ..subject.pair import Mismatch, Pair, paired
 from ..subject.port import Port
 from ..subject.targets import Target, target
@@ -88,11 +87,12 @@ def compared(
     f: Callable[..., Any], args: tuple[Any, ...], to: Target, chosen: Options, *, trusted: bool = False
 ) -> Comparison:
     """`compare` for the other calls and the runners, which announce results of their own."""
-    call, modes, referee = chosen.call(f, args), chosen.chosen_modes(), Referee(chosen.settings)
+    modes, referee = chosen.chosen_modes(), Referee(chosen.settings)
     ruled: list[tuple[Compared, Ruling]] = []
     unchecked: dict[str, str] = {}
     notes, findings = [], []
-    with chosen.account(call.name) as budget, opened(call, budget) as given:
+    with chosen.opened(f, args) as given:
+        name, budget = given.parts.call.name, given.subject.budget
         given, exempt = usable(given, modes)
         try:
             with paired(given, to) as (pair, unchecked):
@@ -116,7 +116,7 @@ def compared(
     notes += [NOTHING_FINITE] * (bool(derivatives) and all(found.nothing_finite for found in derivatives))
     verdicts = [d.verdict for d in differences] + [Verdict.FAIL] * len(findings) + [Verdict.INCONCLUSIVE] * len(notes)
     resolution = max((d.resolution for d in differences if d.order and d.resolution is not None), default=math.inf)
-    header = call.name, to.name, worst(verdicts), resolution, budget.evaluations, chosen.settings.seed
+    header = name, to.name, worst(verdicts), resolution, budget.evaluations, chosen.settings.seed
     return Comparison(*header, differences, findings, unchecked, notes)
 
 

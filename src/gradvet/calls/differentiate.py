@@ -14,11 +14,11 @@ from ..measure.draws import Draws
 from ..measure.scales import Scales
 from ..measure.slopes import NODES, Method, against, piloted, quotient, slopes
 from ..reports.differentiate import Block, Derivative
-from ..subject.opening import opened
 from ..subject.port import Port
 from ..subject.subject import Subject
 from ..vectors import host
-from .entries import method_of, require_felt, shared_options, steps_of
+from .entries import NOT_BY_ENTRY, OF_A_VERDICT, method_of, require_felt, steps_of
+from .options import Options
 
 MOST_ENTRIES = 2**27  # of a Jacobian: its values and errors then take 2 GiB
 
@@ -71,14 +71,14 @@ def differentiate(
         method: "central", "forward" or "backward".
         wrt, kwargs, params, domain, seed, budget, progress: as for `check`.
     """
-    chosen, side = shared_options("differentiate", options), method_of(method)
-    call = chosen.call(f, args)
-    with chosen.account(call.name) as budget, opened(call, budget, differentiated=False) as given:
+    without = (*NOT_BY_ENTRY, *OF_A_VERDICT, "grad", "jac", "vjp")
+    chosen, side = Options.parse(options, "differentiate", without, ("step", "method")), method_of(method)
+    with chosen.opened(f, args, differentiated=False) as given:
         subject, steps, draws = given.subject, steps_of(step, given), Draws(chosen.settings.seed)
         tables, complete = _blank(subject), False
         for port in subject.inputs:
             require_felt(given, port, np.arange(port.size), steps[port], side)
-        budget.arm()
+        subject.budget.arm()
         with suppress(OutOfTime):
             scales = {port: Scales(subject, port) for port in subject.inputs}
             measured = noise.measure(subject, scales, draws)
@@ -91,4 +91,6 @@ def differentiate(
             for table in tables.values():
                 table[:, np.flatnonzero(~host(subject.finite))] = np.array([np.nan, np.inf])[:, None, None]
         blocks = [_block(table, out, port) for out in subject.outputs for port, table in tables.items()]
-        return Derivative(call.name, side.value, budget.evaluations, blocks, given.unchecked, complete)
+        return Derivative(
+            given.parts.call.name, side.value, subject.budget.evaluations, blocks, given.unchecked, complete
+        )

@@ -13,7 +13,6 @@ from ..hooks import announced
 from ..reports.advice import REASONS
 from ..reports.edges import Edges, Point
 from ..reports.report import Finding
-from ..subject.opening import opened
 from ..terms import Cause, Verdict
 from .options import Options
 
@@ -24,18 +23,16 @@ def edges(f: Callable[..., Any], /, *args: Any, **options: Any) -> Edges:
     `args` is an ordinary point to start from. Each of the result's `points` is right, wrong, imprecise or undecidable,
     and only a wrong one fails. The options are those of `check`, without `reference` and `resolution`.
     """
-    return announced(hunted(f, args, Options.parse(options)))
+    return announced(hunted(f, args, Options.parse(options, "edges", ("reference", "resolution"))))
 
 
 def hunted(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Edges:
     """`edges` for the runners, which announce results of their own."""
-    for name in ("reference", "resolution"):
-        if getattr(chosen, name) is not None:
-            raise TypeError(f"{name} is not an option of edges")
-    call, modes = chosen.call(f, args), chosen.chosen_modes()
+    modes = chosen.chosen_modes()
     points: list[Point] = []
     notes = []
-    with chosen.account(call.name) as budget, opened(call, budget) as given:
+    with chosen.opened(f, args) as given:
+        name, budget = given.parts.call.name, given.subject.budget
         if not given.subject.program.portable:
             raise TypeError("edges needs grad or jac as a function: a value holds at the given point only")
         given, exempt = usable(given, modes)
@@ -51,7 +48,7 @@ def hunted(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Edg
         notes.append("in some mode or order, no point could be shown right")
     verdict = Verdict.FAIL if findings else Verdict.INCONCLUSIVE if notes else Verdict.PASS
     unchecked = given.unchecked | {port.path: "it carries no gradient" for port in exempt}
-    return Edges(call.name, verdict, budget.evaluations, chosen.settings.seed, points, findings, unchecked, notes)
+    return Edges(name, verdict, budget.evaluations, chosen.settings.seed, points, findings, unchecked, notes)
 
 
 def _point(visit: Visit) -> Point:

@@ -9,8 +9,9 @@ from ..checks.reverse import Uncovered
 from ..hooks import announced
 from ..reports.elements import ElementReport
 from ..reports.tabulate import tabulate
-from ..subject.opening import Opened, opened, refused
-from .entries import method_of, places_of, require_felt, shared_options, steps_of, tolerance_of
+from ..subject.opening import Opened, refused
+from .entries import NOT_BY_ENTRY, method_of, places_of, require_felt, steps_of, tolerance_of
+from .options import Options
 
 
 def _checked(given: Opened, settings: Settings, request: Callable[[Opened], Request]) -> ElementReport:
@@ -48,7 +49,7 @@ def check_elements(
         indices: the entries to check, flat or N-dimensional, for every input or per input.
         wrt, kwargs, grad, jac, vjp, params, domain, resolution, seed, budget, progress: as for `check`.
     """
-    chosen = shared_options("check_elements", options, ("grad", "jac", "vjp", "resolution"))
+    chosen = Options.parse(options, "check_elements", NOT_BY_ENTRY, ("step", "method", "atol", "indices"))
     side, tolerance = method_of(method), tolerance_of(rtol, atol)
     if tolerance is not None and chosen.resolution is not None:
         raise ValueError("resolution applies only without rtol and atol, which judge each entry themselves")
@@ -59,7 +60,6 @@ def check_elements(
             require_felt(given, port, places[port], steps[port], side)
         return Request(places, steps, side, tolerance, timed=chosen.budget is not None)
 
-    call = chosen.call(f, args)
-    with chosen.account(call.name) as budget, opened(call, budget) as given:
+    with chosen.opened(f, args) as given:
         report = _checked(given, chosen.settings, request)
     return announced(report)

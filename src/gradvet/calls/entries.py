@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import fields
 from numbers import Real
 from typing import Any
 
@@ -16,18 +15,12 @@ from ..subject import paths
 from ..subject.opening import Opened
 from ..subject.port import Port
 from ..vectors import host
-from .options import Options, require_number
+from .options import require_number
 
 METHODS = {"centered": "central", "centred": "central", "3-point": "central", "2-point": "forward"}
-SHARED = ("wrt", "kwargs", "params", "domain", "seed", "budget", "progress")
-
-
-def shared_options(call: str, given: Mapping[str, Any], also: Collection[str] = ()) -> Options:
-    """Those of `check`'s options that apply to `call`."""
-    for name in given:
-        if name not in (*SHARED, *also) and name in ("eps", "step", "atol", *(f.name for f in fields(Options))):
-            raise TypeError(f"{call} does not take {name}=" + (": the step is step=" if name == "eps" else ""))
-    return Options.parse(given)
+# The options of `check` that mean nothing to a call that goes entry by entry, and to one that gives no verdict.
+NOT_BY_ENTRY = ("jvp", "modes", "order", "reference")
+OF_A_VERDICT = ("rtol", "resolution")
 
 
 def method_of(given: Any) -> Method:

@@ -1,18 +1,37 @@
 """The options that the public calls share, checked once."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, Self
 
 from .. import hooks
 from ..budget import Budget
 from ..checks.outcome import Settings
-from ..subject.call import Call
+from ..subject.call import Call, is_numbers
+from ..subject.opening import Opened, opened
 
-MODES = {"reverse": "reverse", "rev": "reverse", "backward": "reverse", "forward": "forward", "fwd": "forward"}
+MODES = {
+    **dict.fromkeys(("reverse", "rev", "backward", "vjp"), ("reverse",)),
+    **dict.fromkeys(("forward", "fwd", "jvp"), ("forward",)),
+    **dict.fromkeys(("both", "all"), ("reverse", "forward")),
+}
+STEPS = ("step", "eps", "epsilon", "h", "delta", "step_size")
+HABITS = {  # the options of other checkers
+    "atol": "absolute tolerances are measured, not chosen. rtol= is the relative error that is accepted",
+    "argnums": "the inputs to check are wrt=",
+    "fprime": "a hand-written gradient is grad=",
+    "inputs": "f's arguments follow it, one by one",
+    "args": "f's arguments follow it, one by one",
+    "check_forward_ad": "forward mode is modes=('reverse', 'forward')",
+    "nondet_tol": "noise between runs is measured, not stated",
+    "fast_mode": "check is the fast check, and check_elements the slow one",
+    "raise_exception": "check returns a report, and assert_grads raises",
+}
 MOST_ORDER = 6  # each order doubles the inputs
 
 
@@ -30,6 +49,27 @@ def require_whole(name: str, value: Any, least: int, most: float = math.inf) -> 
         raise ValueError(
             f"{name} must be {f'from {least} to {most}' if most < math.inf else f'{least} or more'}, not {value}"
         )
+
+
+def _instead(name: str, names: list[str]) -> str:
+    """What to write in the place of an unknown option."""
+    step = next((known for known in ("step", "steps") if known in names), None)
+    if name in STEPS:
+        return "steps are measured, not chosen" if step is None else f"the step is {step}="
+    if close := get_close_matches(name, names, 1, 0.8):
+        return HABITS.get(name, f"did you mean {close[0]}=?")
+    return HABITS.get(name, "keyword arguments for f go in kwargs={...}")
+
+
+def _slip(call: Call) -> str | None:
+    """A habit from another checker that may be why f cannot be called."""
+    if isinstance(call.f, type):
+        return f"{call.name} is a class: give an instance of it, or {call.name}.apply for a torch.autograd.Function"
+    if len(call.args) == 1 and type(call.args[0]) in (tuple, list) and not is_numbers(call.args[0]):
+        return f"f was given one {type(call.args[0]).__name__}. If that holds its arguments, unpack it: (f, *args)"
+    if call.args and isinstance(call.args[0], FunctionType | BuiltinFunctionType):
+        return "f was given a function as args[0]. A gradient goes in grad=, and another implementation in reference="
+    return None
 
 
 @dataclass(frozen=True)
@@ -52,20 +92,24 @@ class Options:
     progress: bool | None = None
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Self:
-        """Raises TypeError or ValueError, naming the option."""
-        names = [field.name for field in fields(cls)]
+    def parse(
+        cls, given: Mapping[str, Any], call: str = "check", without: Collection[str] = (), own: Collection[str] = ()
+    ) -> Self:
+        """For a `call` that does `without` some options, and has its `own` too. An error names the option."""
+        names = [field.name for field in fields(cls) if field.name not in without]
         for name in given:
+            if name in without:
+                raise TypeError(f"{call} does not take {name}=")
             if name not in names:
-                close = get_close_matches(name.lower(), names, 1, 0.8)
-                hint = f"did you mean {close[0]}=?" if close else "keyword arguments for f go in kwargs={...}"
-                if name in ("eps", "step", "atol"):
-                    hint = "steps and absolute tolerances are measured, not chosen"
-                raise TypeError(f"unknown option {name!r}: {hint}")
+                raise TypeError(f"unknown option {name!r}: {_instead(name.lower(), [*names, *own])}")
         return cls(**given)
 
     def __post_init__(self) -> None:
         require_number("rtol", self.rtol, zero=True)
+        if self.rtol == math.inf:
+            raise ValueError("rtol must be finite, or it would accept any gradient")
+        if self.progress not in (None, True, False):
+            raise TypeError(f"progress must be True, False or None, not {self.progress!r}")
         require_number("resolution", self.resolution, zero=False)
         require_number("budget", self.budget, zero=True)
         require_whole("order", self.order, 1, MOST_ORDER)
@@ -84,14 +128,23 @@ class Options:
     def settings(self) -> Settings:
         return Settings(self.rtol, self.resolution, hooks.seed if self.seed is None else int(self.seed))
 
-    def account(self, title: str) -> Budget:
-        return Budget(self.budget, self.progress, title)
+    @contextmanager
+    def opened(self, f: Callable[..., Any], args: tuple[Any, ...], *, differentiated: bool = True) -> Iterator[Opened]:
+        """The subject of `f` at `args`, on a budget of its own."""
+        call = self.call(f, args)
+        with Budget(self.budget, self.progress, call.name) as budget, ExitStack() as stack:
+            try:
+                given = stack.enter_context(opened(call, budget, differentiated=differentiated))
+            except Exception as error:
+                if (slip := _slip(call)) is not None:
+                    error.add_note(f"gradvet: {slip}")
+                raise
+            yield given
 
     def chosen_modes(self) -> list[str]:
         """By default reverse mode, or the modes that the hand-written rules are for."""
-        rules = ["reverse"] * any(r is not None for r in (self.grad, self.jac, self.vjp)) + ["forward"] * (
-            self.jvp is not None
-        )
+        given_for = {"reverse": (self.grad, self.jac, self.vjp), "forward": (self.jvp,)}
+        rules = [mode for mode, options in given_for.items() if any(rule is not None for rule in options)]
         if rules and self.order > 1:
             raise ValueError(
                 "order: a hand-written derivative is of first order; check it as f, with its own derivative"
@@ -102,7 +155,7 @@ class Options:
         names = [str(mode).strip().lower() for mode in given] if hasattr(given, "__iter__") else []
         if not names or any(name not in MODES for name in names):
             raise ValueError(f"modes must name 'reverse', 'forward' or both, not {self.modes!r}")
-        modes = list(dict.fromkeys(MODES[name] for name in names))
+        modes = list(dict.fromkeys(mode for name in names for mode in MODES[name]))
         if rules and not set(modes) <= set(rules):
             raise ValueError("modes: reverse mode needs grad=, jac= or vjp=, and forward mode needs jvp=")
         return modes

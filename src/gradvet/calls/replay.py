@@ -90,6 +90,8 @@ def replay(
     such as a module among the arguments, go in `given` by path: `{"args[1]": module}`. Modules and `params` get the
     saved values for the length of the check. `device` moves the inputs. An option of `check` replaces the saved one.
     """
+    if callable(path):
+        raise TypeError("replay takes the saved file first, and then f")
     saved = snapshot.read(path)
     if f is None:
         raise TypeError(

@@ -17,11 +17,11 @@ from ..measure.scales import Scales
 from ..measure.slopes import Method, slopes
 from ..measure.sums import quotients
 from ..reports.step_study import Row, StepStudy
-from ..subject.opening import opened
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..vectors import host, norm
-from .entries import ladder_of, method_of, places_of, shared_options
+from .entries import NOT_BY_ENTRY, OF_A_VERDICT, ladder_of, method_of, places_of
+from .options import Options
 
 SAMPLED = 64  # entries that stand for the rest when no indices are given: their error is then known to about 10%
 
@@ -76,12 +76,11 @@ def step_study(
         indices: the entries to move, as for `check_elements`. By default, a sample.
         wrt, kwargs, grad, jac, vjp, params, seed, budget, progress: as for `check`.
     """
-    if "domain" in options or "step" in options:
-        raise TypeError("step_study takes steps=, and no step= or domain=: a step that leaves the domain gives NaN")
-    chosen, side = shared_options("step_study", options, ("grad", "jac", "vjp")), method_of(method)
-    call, ladder, draws, rows = chosen.call(f, args), ladder_of(steps), Draws(chosen.settings.seed), []
-    with chosen.account(call.name) as budget, opened(call, budget, differentiated=False) as given:
-        subject = given.subject
+    without = (*NOT_BY_ENTRY, *OF_A_VERDICT, "domain")
+    chosen, side = Options.parse(options, "step_study", without, ("steps", "method", "indices")), method_of(method)
+    ladder, draws, rows = ladder_of(steps), Draws(chosen.settings.seed), []
+    with chosen.opened(f, args, differentiated=False) as given:
+        name, subject, budget = given.parts.call.name, given.subject, given.subject.budget
         places = list((_sampled(subject, draws) if indices is None else places_of(indices, given)).values())
         if not any(map(len, places)):
             raise ValueError("nothing to study: no entry of the inputs is finite")
@@ -98,6 +97,4 @@ def step_study(
                 rows.append(Row(step, *(norm(way - truth) / (size or 1.0) for way in np.concatenate(found).T)))
         dtype = max(subject.outputs, key=lambda port: port.format.eps).format.name
         complete = len(rows) == len(ladder)
-        return StepStudy(
-            call.name, dtype, side.value, reference, len(truth), budget.evaluations, rows, size != 0, complete
-        )
+        return StepStudy(name, dtype, side.value, reference, len(truth), budget.evaluations, rows, size != 0, complete)

@@ -80,7 +80,7 @@ class Limits:
         return spot.along(spot.own_scales * self._signed(spot), [1.0]).truth() is not None
 
     def _jumps(self, spot: Spot) -> bool:
-        """Whether an output jumps as all entries move, as a singular matrix's factors do. A larger one would hide it."""
+        """Whether an output jumps, as a singular matrix's factors do. Each is read alone, lest a larger hide it."""
         direction, step = spot.own_scales * self._signed(spot), precision_of(spot.fine).step
         for port in spot.fine.outputs:
             weights = spot.weights * 0

@@ -138,7 +138,9 @@ class Probe:
             for b in slopes[i + 1 :]
             if b.smooth
         )
-        return not any(slope.smooth for slope in slopes) or any(apart)
+        still = min((slope.error for slope in slopes if slope.frozen), default=math.inf)
+        stairs = (not slope.smooth and BLUNT * slope.gross > still for slope in slopes)
+        return not any(slope.smooth for slope in slopes) or any(apart) or any(stairs)
 
     def fits(self, slope: Slope) -> bool:
         return slope.gross + slope.error < self.own.precision.format.most / HEADROOM

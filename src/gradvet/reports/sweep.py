@@ -92,7 +92,8 @@ class Sweep(Result):
         blocks: list[Rows | Table | Plot] = []
         if self:
             checked = sum(case.status is Status.PASS for case in self.cases)
-            headline = f"the gradient is right to {relative(self.resolution)} in all {checked:,} cases tried"
+            cases = f"all {checked:,} cases" if checked > 1 else "the one case"
+            headline = f"the gradient is right to {relative(self.resolution)} in {cases} tried"
         elif first is None or first.status is Status.SKIPPED:
             headline = "no case was checked"
         else:
