@@ -1,7 +1,9 @@
 """What a user reads when a call is wrong, or a fault is of a special kind."""
 
 import math
+import re
 
+import numpy as np
 import pytest
 import torch
 
@@ -47,3 +49,79 @@ def test_the_habits_of_other_checkers_are_named_beside_the_error(f, args, words)
 
 def test_both_names_the_two_modes():
     assert {item.mode for item in gradvet.check(torch.sin, randn(3), modes="Both").inputs} == {"reverse", "forward"}
+
+
+def custom(forward, backward):
+    methods = {"forward": staticmethod(lambda _, *args: forward(*args)), "backward": staticmethod(backward)}
+    return type("Custom", (torch.autograd.Function,), methods).apply
+
+
+def total(*args):
+    return sum(args)
+
+
+@pytest.mark.parametrize(
+    ("backward", "shapes", "breach", "words"),
+    [
+        (lambda _, u: (u, u.sum()), [5, 1], "shape", r"returns the wrong shape, at args\[1\].*broadcast"),
+        (lambda _, u: (u.clone(), u.neg_().neg()), [5, 5], "overwrite", r"into its cotangent\n.*f\(\*a\) \* 1"),
+        (lambda _, u: u.as_strided((3, 4), (4, 1)), [(3, 4)], "strided", "strided cotangent.*contiguous"),
+        (
+            lambda ctx, u: (u, u * ctx.needs_input_grad[2], u),
+            [5, 5, 5],
+            "frozen",
+            r"is zero when args\[2\] is frozen.*needs_input_grad",
+        ),
+    ],
+)
+def test_a_broken_contract_has_its_own_headline_and_advice(backward, shapes, breach, words):
+    report = gradvet.check(custom(total, backward), *map(randn, shapes))
+    assert report.findings[0].breach == breach
+    assert re.match(f"FAIL  Custom: the backward pass .*{words}", str(report), re.DOTALL), report
+    assert str(gradvet.from_json(report.to_json())) == str(report)
+
+
+def test_one_rtol_is_suggested_and_it_accepts_every_input():
+    f = custom(total, lambda _, u: tuple(u * (1 + size * torch.arange(5)) for size in (1e-5, 1e-4, 1e-6)))
+    args = [randn(5, dtype=torch.float64, seed=seed) for seed in range(3)]
+    text = str(gradvet.check(f, *args))
+    (rtol,) = re.findall(r"rtol=(\S+)", text)
+    assert "term by term" not in text
+    assert gradvet.check(f, *args, rtol=float(rtol))
+
+
+def test_a_noisy_gradient_is_not_blamed_on_the_point():
+    distances = np.random.default_rng(0).uniform(0, 3, 900)
+
+    def f(t):
+        return np.exp(-np.exp(t) * distances)
+
+    def jac(t):
+        return ((f(t + 1e-10) - f(t)) / 1e-10)[:, None]
+
+    findings = [each for seed in range(6) for each in gradvet.check(f, np.zeros(1), jac=jac, seed=seed).findings]
+    assert all(finding.cause != "point" and "rtol=" in finding.hint for finding in findings)
+
+
+def test_a_higher_order_names_its_composition():
+    def square(x):  # its tangent is right, and carries no derivative of its own
+        return 2 * x * x.detach() - x.detach() ** 2
+
+    report = gradvet.check(square, randn(3, dtype=torch.float64), order=2, modes="both")
+    assert {finding.inner for finding in report.findings} == {("reverse",), ("forward",)}
+    assert "forward over reverse" in str(report) and "wrt=" not in str(report)
+
+
+def test_an_error_of_low_rank_is_not_put_in_a_region():
+    def normed(x):
+        return (x.float() * x.float().square().mean(-1, keepdim=True).rsqrt()).half()
+
+    for seed in range(4):
+        x = randn(4, 96, dtype=torch.float16, seed=seed)
+
+        def padded(u, x):
+            scale, unit = x.float().square().mean(-1, keepdim=True).rsqrt(), normed(x).float()
+            return (scale * (u - unit * (u * unit).sum(-1, keepdim=True) / 128)).half()
+
+        (finding,) = gradvet.check(normed, x, vjp=padded).findings
+        assert finding.region is None or "entry" not in finding.region

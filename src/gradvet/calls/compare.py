@@ -60,8 +60,9 @@ def _difference(found: Compared, ruling: Ruling) -> Difference:
 def _finding(found: Difference, against: str) -> Finding:
     """`analytic` is f's number, and `numeric` the other side's."""
     cause = Cause.UNKNOWN if math.isfinite(found.own) else Cause.NON_FINITE
-    detail = f"numeric is what {against} gives, {found.ulps:.3g} ulps away; {found.detail}"
-    finding = Finding(found.path, found.index, found.own, found.other, found.tolerance, cause, detail=detail)
+    detail = f"{found.detail} ({found.ulps:.3g} ulps apart)"
+    numbers = found.own, found.other, found.tolerance
+    finding = Finding(found.path, found.index, *numbers, cause, detail=detail, against=against)
     return replace(finding, mode=found.mode, order=found.order) if found.order else replace(finding, cause=Cause.VALUE)
 
 

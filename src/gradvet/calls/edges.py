@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..budget import OutOfTime
@@ -78,4 +79,5 @@ def _finding(point: Point) -> Finding:
     cause = Cause.MISSING if point.analytic == 0 else Cause.POINT if math.isfinite(point.analytic) else Cause.NON_FINITE
     detail = f"at {point.label}" + (f": {point.detail}" if point.detail else "")
     numbers = point.analytic, point.numeric, point.uncertainty
-    return Finding(point.path, point.index, *numbers, cause, detail=detail, mode=point.mode, order=point.order)
+    finding = Finding(point.path, point.index, *numbers, cause, detail=detail)
+    return replace(finding, mode=point.mode, order=point.order, inner=point.inner)

@@ -5,11 +5,11 @@ from typing import Any
 
 from ..checks.elements import ElementCheck, Request
 from ..checks.outcome import Settings
-from ..checks.reverse import Uncovered
+from ..checks.usable import narrowed
 from ..hooks import announced
 from ..reports.elements import ElementReport
 from ..reports.tabulate import tabulate
-from ..subject.opening import Opened, refused
+from ..subject.opening import Opened
 from .entries import NOT_BY_ENTRY, method_of, places_of, require_felt, steps_of, tolerance_of
 from .options import Options
 
@@ -19,12 +19,8 @@ def _checked(given: Opened, settings: Settings, request: Callable[[Opened], Requ
     done = ElementCheck(given.subject, settings, request(given))
     try:
         done.run()
-    except Uncovered as uncovered:
-        if given.parts.call.wrt is not None:
-            raise ValueError(f"wrt: the given derivative leaves out {', '.join(uncovered.left_out)}") from None
-        return _checked(given.without(uncovered.left_out), settings, request)
     except Exception as error:
-        return _checked(given.without(refused(given.subject.program, error)), settings, request)
+        return _checked(narrowed(given, error), settings, request)
     return tabulate(given.parts.call.name, done, given.unchecked)
 
 

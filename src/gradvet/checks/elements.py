@@ -18,7 +18,7 @@ from ..subject.port import Port
 from ..subject.subject import Subject
 from ..terms import Cause, Vector
 from ..vectors import dot, finite_part, host, rms
-from . import kinks, reverse, zeros
+from . import contract, kinks, reverse, zeros
 from .cotangents import random_cotangent
 from .doubts import Doubts, accepted
 from .entries import Entries, State, Tolerance
@@ -60,15 +60,13 @@ class ElementCheck:
 
     def run(self) -> None:
         """Raises reverse.Uncovered if a hand-written rule leaves out some inputs."""
-        subject = self.subject
         try:
             self._measure()
             if self.request.tolerance is None:
                 self._conclude()
             self.complete = True
         except WrongShape as error:
-            port = next((port for port in subject.inputs if port.path in str(error)), subject.inputs[0])
-            self.inquiry.fail(Fault(subject, port, cause=Cause.CONTRACT, detail=str(error)))
+            self.inquiry.fail(contract.misshapen(self.subject, self.subject.y * 0, error))
             self.complete = True
         except OutOfTime:
             pass
@@ -87,11 +85,7 @@ class ElementCheck:
         pulled = subject.pull(cotangent)
         if pulled.uncovered:
             raise reverse.Uncovered(pulled.uncovered)
-        if 0 < len(pulled.untracked) < len(subject.outputs):
-            inquiry.outcome.unchecked |= {port.path: "it carries no gradient" for port in pulled.untracked}
-            cotangent = cotangent * subject.spread(
-                [float(p not in pulled.untracked) for p in subject.outputs], subject.outputs
-            )
+        cotangent = reverse.without_untracked(inquiry, cotangent, pulled)
         inquiry.begin(Claim(subject, cotangent, finite_part(pulled.gradient)))
         inquiry.raw_gradient = pulled.gradient
         for port, places in self.request.places.items():

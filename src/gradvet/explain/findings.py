@@ -16,69 +16,65 @@ from .diagnosis import Diagnosis
 from .operator import blame
 from .pictures import Pictures, drawn, tiled
 
-__all__ = ["Explanation", "Pictures", "explain"]
+NOISY = 1e-4  # a special case errs by far more, and a gradient by forward differences by up to this, at random
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """The numbers are those of the entry `index`, or slopes along one direction if no entry could be confirmed."""
+    """`fault` is the check's own, with its cause, and with one entry's numbers if an entry could be confirmed."""
 
-    index: tuple[int, ...] | None
-    analytic: float
-    numeric: float
-    uncertainty: float
-    cause: Cause
-    detail: str
+    fault: Fault
     region: str | None = None  # completes "the gradient is wrong in"
     operator: str | None = None
     pictures: Pictures | None = None
 
 
-def _non_finite(inquiry: Inquiry, fault: Fault, told: Explanation) -> Explanation:
+def _non_finite(inquiry: Inquiry, fault: Fault) -> Explanation:
     if not inquiry.takes_cotangents or fault.subject is not inquiry.subject:
-        return told
+        return Explanation(fault)
     port, gradient = fault.port, host(inquiry.raw_gradient[fault.port.span])
     if not (bad := ~np.isfinite(gradient)).any():
-        return told
+        return Explanation(fault)
     count, box = int(bad.reshape(-1, port.parts).any(1).sum()), Box.around(port, bad)
     kinds = " or ".join(["NaN"] * bool(np.isnan(gradient).any()) + ["infinite"] * bool(np.isinf(gradient).any()))
     detail = f"{count:,} of its {port.size // port.parts:,} entries {'is' if count == 1 else 'are'} {kinds}"
-    return replace(
-        told,
-        detail=told.detail or (detail if port.size > port.parts else f"the gradient is {kinds}"),
+    return Explanation(
+        replace(fault, detail=fault.detail or (detail if port.size > port.parts else f"the gradient is {kinds}")),
         region=str(box) if box.size == bad.sum() and not box.is_whole else None,
         pictures=Pictures(tiled(np.where(bad, np.nan, 0.0), port), [], []),
     )
 
 
-def _diagnosed(inquiry: Inquiry, fault: Fault, told: Explanation) -> Explanation:
+def _local(fault: Fault) -> Fault:
+    """A fault that nearby points lack is of the point, unless it is so slight that noise may have spared them."""
+    if fault.nearby is not False or fault.cause is Cause.MISSING:
+        return fault
+    if abs(fault.analytic - fault.numeric) < NOISY * abs(fault.numeric):
+        return replace(fault, cause=Cause.UNKNOWN, nearby=None)
+    return replace(fault, cause=Cause.POINT)
+
+
+def _diagnosed(inquiry: Inquiry, fault: Fault) -> Explanation:
     found = None
-    with suppress(OutOfTime, Outside):
+    with suppress(OutOfTime, Outside), np.errstate(all="ignore"):
         found = Diagnosis(inquiry, fault)
         found.run()
     if found is None:
-        return told
+        return Explanation(_local(fault))
+    told = replace(fault, cause=found.cause, detail=found.detail)
     if (entry := found.entry) is not None:
-        told = Explanation(
-            fault.port.index(entry.place), entry.analytic, entry.numeric, entry.uncertainty, told.cause, ""
+        told = replace(
+            told, place=entry.place, analytic=entry.analytic, numeric=entry.numeric, uncertainty=entry.uncertainty
         )
-    return replace(
-        told,
-        cause=told.cause if told.cause is Cause.POINT and found.cause is not Cause.MISSING else found.cause,
-        detail=found.detail,
-        region=None if found.box is None else str(found.box),
-        pictures=drawn(found.probes, found.box, found.error),
-    )
+    with np.errstate(all="ignore"):
+        pictures = drawn(found.probes, found.box, found.error)
+    return Explanation(_local(told), None if found.box is None else str(found.box), pictures=pictures)
 
 
 def explain(inquiry: Inquiry, fault: Fault) -> Explanation:
     """Where a fault lies, what kind it is and what made it. If the budget ends on the way, what is known by then."""
-    index = None if fault.place is None else fault.port.index(fault.place)
-    cause = fault.cause or (Cause.POINT if fault.nearby is False else Cause.UNKNOWN)
-    told = Explanation(index, fault.analytic, fault.numeric, fault.uncertainty, cause, fault.detail)
-    if fault.cause is Cause.NON_FINITE:
-        told = _non_finite(inquiry, fault, told)
-    elif fault.cause is None:
-        with np.errstate(all="ignore"):
-            told = _diagnosed(inquiry, fault, told)
+    if fault.cause is None:
+        told = _diagnosed(inquiry, fault)
+    else:
+        told = _non_finite(inquiry, fault) if fault.cause is Cause.NON_FINITE else Explanation(fault)
     return replace(told, operator=blame(inquiry, fault))

@@ -14,7 +14,7 @@ from ..formats import FLOAT64
 from ..measure.precision import PRECISIONS, precision_of
 from ..measure.stencil import CENTRAL
 from ..subject.subject import Outside, Subject
-from ..terms import Cause, Vector
+from ..terms import Breach, Cause, Vector
 from ..vectors import finite_part, joined, norm, peak
 from .balance import Balances, Taped, unbalanced
 
@@ -54,14 +54,14 @@ def _differs(one: Operator, other: Operator, eps: list[float]) -> bool:
 
 def _variations(subject: Subject, fault: Fault) -> list[dict[str, Any]]:
     if fault.cause is Cause.LAYOUT:
-        return [{"layout": "broadcast" if "broadcast" in fault.detail else "strided"}]
+        return [{"layout": fault.breach}]
     halves = [subject.inputs[start::2] for start in (0, 1)] if len(subject.inputs) > 1 else []
     return [{}, *({"frozen": half} for half in halves)]
 
 
 def _broken(taped: Taped, fault: Fault, cotangent: Vector) -> Iterator[Operator]:
     """Operators that raise or overwrite, or else the first of a backward pass whose gradient a variation changes."""
-    if "broadcast" in fault.detail:
+    if fault.breach is Breach.BROADCAST:
         cotangent = joined([taped.xp.tile(cotangent[p.span][: p.parts], (p.size // p.parts,)) for p in taped.outputs])
     plain = taped.taped(cotangent)
     if fault.cause is Cause.CONTRACT:
@@ -118,7 +118,7 @@ def _blamed(inquiry: Inquiry, fault: Fault) -> Label | None:
     cotangent = fault.cotangent if fault.line is None else fault.line.claim.cotangent
     if cotangent is None:
         cotangent = subject.rounded(inquiry.signed(subject.y.shape[0]), subject.outputs)
-    if fault.cause in (Cause.CONTRACT, Cause.LAYOUT):
+    if fault.breach is not None:
         return next((operator.label for operator in _broken(Taped(subject, recorder), fault, cotangent)), None)
     if fault.cause is Cause.NON_FINITE:
         tape = Taped(subject, recorder).taped(cotangent)

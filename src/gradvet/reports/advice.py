@@ -1,18 +1,43 @@
 """What to do about each cause of a failure, and each obstacle to a verdict."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from ..checks.outcome import Obstacle, Standing
-from ..formats import FLOAT32
-from ..subject.port import Port
-from ..terms import Cause
+from ..checks.outcome import Obstacle
+from ..terms import Breach, Cause
+from .report import Finding
 
-if TYPE_CHECKING:
-    from ..explain.findings import Explanation
-
-SOLVER_SIZED = 1e-2  # solvers' default tolerances are 1e-3 or finer, and their adjoints lose up to a digit more
 HEADROOM = 3  # the witness is one entry, so the whole input's error may be somewhat larger
+
+
+class Term(NamedTuple):
+    """`broken` completes "the backward pass", and `against` names the run that the faulty one differs from."""
+
+    broken: str
+    advice: str
+    against: str = ""
+
+
+STRIDES = "Does the backward pass assume contiguous memory? Use the strides, or make a contiguous copy."
+TERMS = {
+    Breach.SHAPE: Term("returns the wrong shape", "Sum over the axes that were broadcast, and keep those of length 1."),
+    Breach.OVERWRITE: Term(
+        "writes into its cotangent",
+        "Write into a new array. If it is meant, check lambda *a: f(*a) * 1, which hands it a copy.",
+    ),
+    Breach.STRIDED: Term("goes wrong for a strided cotangent", STRIDES, "contiguous"),
+    Breach.BROADCAST: Term("goes wrong for a broadcast cotangent", STRIDES, "contiguous"),
+    Breach.FROZEN: Term(
+        "goes wrong when an input is frozen",
+        "Look at the branches on needs_input_grad or requires_grad.",
+        "with none frozen",
+    ),
+    Breach.REPEAT: Term(
+        "does not repeat its answer",
+        "Look for memory that is not initialised, a race, or state that is kept between calls.",
+        "first run",
+    ),
+}
 
 ADVICE = {
     Cause.SCALE: "Is a constant, or a division by a size, left out or applied twice?",
@@ -22,7 +47,7 @@ ADVICE = {
     Cause.REGION: "Check the indexing, the masks and the loop bounds there.",
     Cause.TRANSPOSE: "Is a transpose missing, or are two axes swapped?",
     Cause.CONJUGATE: "Is a conjugate missing, or one too many? PyTorch and JAX have opposite conventions.",
-    Cause.LAYOUT: "Does the backward pass assume contiguous memory? Use the strides, or make a contiguous copy.",
+    Cause.LAYOUT: STRIDES,
     Cause.CONTRACT: "A backward pass must keep its input's shape, leave its cotangent alone, and repeat its answer.",
     Cause.POINT: "Look for a special case at these exact values, such as a zero, a tie or a singular matrix.",
     Cause.KINK: "At a kink, return a mix of the slopes on either side; tied entries must share one gradient.",
@@ -47,20 +72,22 @@ IN_FLOAT64 = {
 }
 
 CUT_OFF = "nothing carries a gradient here: look for detach or stop_gradient. If it is meant, leave this out of wrt="
+CUT_ABOVE = "the derivative's own code carries no gradient: look for detach, no_grad or once_differentiable in it"
+NESTED_JVP = "if f uses a torch.autograd.Function: in forward over forward, PyTorch takes its jvp for a constant"
+UNREAD = "its numbers go unchecked until every shape is right"
 
 
 def steady(size: float) -> str:
     """Of an error of this relative size that does not shrink with the step."""
     rtol = 10.0 ** math.ceil(math.log10(HEADROOM * size))
     return (
-        f"the error is steady at about {size:.1g}: if f runs a solver to a tolerance, tighten it or give rtol={rtol:g}"
+        f"the error is steady, at up to {size:.1g}: if it comes from a solver's tolerance or a numerical derivative, "
+        f"tighten that or give rtol={rtol:g}"
     )
 
 
-def hint(told: "Explanation", port: Port, standing: Standing) -> str:
-    """An option or a habit that may account for a failure."""
-    if standing.unreached or (told.cause is Cause.MISSING and told.region is None):
-        return CUT_OFF
-    size = abs(told.analytic - told.numeric) / abs(told.numeric) if told.numeric else math.inf
-    could_be_tolerance = told.cause in (Cause.UNKNOWN, Cause.SCALE) and port.format.eps <= FLOAT32.eps
-    return steady(size) if could_be_tolerance and 0 < size < SOLVER_SIZED else ""
+def advice_for(finding: Finding) -> str:
+    """Empty where the finding has a better lead than that no pattern fits."""
+    if finding.breach is not None:
+        return TERMS[finding.breach].advice
+    return "" if finding.cause is Cause.UNKNOWN and (finding.hint or finding.against) else ADVICE[finding.cause]

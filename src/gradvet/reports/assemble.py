@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..checks.inquiry import Inquiry
 from ..checks.outcome import Fault, Obstacle, Outcome, Standing, worst
-from ..formats import FLOAT64
+from ..formats import FLOAT32, FLOAT64
 from ..measure.precision import precision_of
 from ..subject.port import Port
-from ..terms import Verdict
-from .advice import IN_FLOAT64, REASONS, hint, steady
+from ..terms import Breach, Cause, Verdict
+from .advice import CUT_ABOVE, CUT_OFF, IN_FLOAT64, NESTED_JVP, REASONS, TERMS, UNREAD, steady
 from .report import Finding, Input, PlotData, Report
+from .words import counted
+
+SOLVER_SIZED = 1e-2  # solvers' default tolerances are 1e-3 or finer, and their adjoints lose up to a digit more
 
 
 def _number(value: float) -> float | None:
@@ -18,6 +22,8 @@ def _number(value: float) -> float | None:
 
 
 def _reason(outcome: Outcome, standing: Standing) -> str:
+    if any(fault.breach is Breach.SHAPE for fault in outcome.faults):
+        return UNREAD
     obstacle = standing.obstacle or standing.suspected
     if standing.obstacle is None and outcome.faults and standing.bound == math.inf:
         obstacle = Obstacle.OTHERS
@@ -28,7 +34,9 @@ def _reason(outcome: Outcome, standing: Standing) -> str:
         reason = IN_FLOAT64.get(obstacle, reason)
     if obstacle is Obstacle.DOMAIN and outcome.subject.last_error:
         reason += f" (it raised {outcome.subject.last_error})"
-    return reason + (f"; {steady(standing.steady)}" if standing.steady else "")
+    if standing.steady:
+        reason += f"; {steady(max(each.steady for each in outcome.standings.values()))}"
+    return reason
 
 
 def _input(outcome: Outcome, port: Port) -> Input:
@@ -45,7 +53,38 @@ def _input(outcome: Outcome, port: Port) -> Input:
         reason=reason,
         mode=outcome.mode,
         order=outcome.subject.program.order,
+        inner=outcome.subject.program.inner,
     )
+
+
+def stated(fault: Fault, outcome: Outcome) -> Finding:
+    """What the check itself knows of a fault."""
+    program, unit = outcome.subject.program, fault.unit
+    measured = not (math.isnan(fault.analytic) and math.isnan(fault.numeric))
+    return Finding(
+        fault.port.path,
+        None if fault.place is None else fault.port.index(fault.place),
+        analytic=fault.analytic / unit if measured else None,
+        numeric=fault.numeric / unit if measured else None,
+        uncertainty=fault.uncertainty / abs(unit) if measured else None,
+        cause=fault.cause or Cause.UNKNOWN,
+        detail=fault.detail,
+        nearby=fault.nearby,
+        mode=outcome.mode,
+        order=program.order,
+        inner=program.inner,
+        breach=fault.breach,
+        against="" if fault.breach is None else TERMS[fault.breach].against,
+    )
+
+
+def _cut(finding: Finding, outcome: Outcome, port: Port) -> str:
+    """A hint at where the derivative may have been cut off."""
+    if outcome.subject.program.adapter.name == "torch" and finding.mode == "forward" and "forward" in finding.inner:
+        return NESTED_JVP
+    if outcome.standings[port].unreached or (finding.cause is Cause.MISSING and finding.region is None):
+        return CUT_ABOVE if finding.inner else CUT_OFF
+    return ""
 
 
 def _finding(inquiry: Inquiry, port: Port, fault: Fault) -> Finding:
@@ -53,44 +92,44 @@ def _finding(inquiry: Inquiry, port: Port, fault: Fault) -> Finding:
     from ..explain.findings import explain  # a pass never needs it
 
     told = explain(inquiry, fault)
-    unit = fault.unit
-    measured = not (math.isnan(told.analytic) and math.isnan(told.numeric))
-    return Finding(
-        fault.port.path,
-        told.index,
-        analytic=told.analytic / unit if measured else None,
-        numeric=told.numeric / unit if measured else None,
-        uncertainty=told.uncertainty / abs(unit) if measured else None,
-        cause=told.cause,
-        operator=told.operator,
-        detail=told.detail,
-        region=told.region,
-        nearby=fault.nearby,
-        mode=inquiry.outcome.mode,
-        order=inquiry.subject.program.order,
-        hint=hint(told, port, inquiry.outcome.standings[port]),
-        pictures=PlotData(drawn.error_map, [(a / unit, n / unit) for a, n in drawn.pairs], drawn.steps)
-        if (drawn := told.pictures)
-        else None,
-    )
+    finding = replace(stated(told.fault, inquiry.outcome), operator=told.operator, region=told.region)
+    if (drawn := told.pictures) is not None:
+        pairs = [(analytic / fault.unit, numeric / fault.unit) for analytic, numeric in drawn.pairs]
+        finding = replace(finding, pictures=PlotData(drawn.error_map, pairs, drawn.steps))
+    return replace(finding, hint=_cut(finding, inquiry.outcome, port))
+
+
+def _slight(finding: Finding, port: Port) -> float:
+    """The relative size of an error that a solver's tolerance may explain, and otherwise zero."""
+    if finding.cause not in (Cause.UNKNOWN, Cause.SCALE) or port.format.eps > FLOAT32.eps or not finding.numeric:
+        return 0.0
+    size = abs((finding.analytic or 0.0) / finding.numeric - 1)
+    return size if size < SOLVER_SIZED else 0.0
+
+
+def _findings(inquiries: Sequence[Inquiry]) -> list[Finding]:
+    """Those that an rtol may account for all suggest the same one, which accepts the largest."""
+    found = [
+        (_finding(inquiry, port, standing.fault), port)
+        for inquiry in inquiries
+        for port, standing in inquiry.outcome.standings.items()
+        if standing.fault is not None
+    ]
+    largest = max((_slight(*each) for each in found), default=0.0)
+    return [replace(each, hint=steady(largest)) if _slight(each, port) else each for each, port in found]
 
 
 def assemble(name: str, inquiries: Sequence[Inquiry], unchecked: dict[str, str], *, complete: bool) -> Report:
     """If the checks are not `complete`, because the budget ended between them, the report is no pass."""
     outcomes = [inquiry.outcome for inquiry in inquiries]
     inputs = [_input(outcome, port) for outcome in outcomes for port in outcome.standings]
-    findings = [
-        _finding(inquiry, port, standing.fault)
-        for inquiry in inquiries
-        for port, standing in inquiry.outcome.standings.items()
-        if standing.fault is not None
-    ]
+    findings = _findings(inquiries)
     unchecked, notes = dict(unchecked), [note for outcome in outcomes for note in outcome.notes]
     for outcome in outcomes:
         unchecked |= outcome.unchecked
         for port, standing in outcome.standings.items():
-            if standing.skipped:
-                unchecked[port.path] = "; ".join(f"{n} of its entries {why}" for why, n in standing.skipped.items())
+            if standing.skipped and (standing.fault is None or standing.fault.cause is not Cause.KINK):
+                unchecked[port.path] = counted(standing.skipped, port.size)
     verdicts = [outcome.verdict for outcome in outcomes] + [Verdict.INCONCLUSIVE] * (not complete)
     relative = [s.resolution for o in outcomes for s in o.standings.values() if not s.zero and s.fault is None]
     absolute = [s.bound for o in outcomes for s in o.standings.values() if s.zero and s.fault is None]

@@ -8,8 +8,9 @@ from ..terms import Verdict
 from .document import Document, Table
 from .edges import Point
 from .report import Finding
-from .result import Result
+from .result import Judgement
 from .status import Status, tally
+from .words import number
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,14 @@ class Entry:
 
 def _faults(entry: Entry) -> list[tuple[str, ...]]:
     def row(at: str, fault: Finding | Point) -> tuple[str, ...]:
-        numbers = ("" if value is None else f"{value:.6g}" for value in (fault.analytic, fault.numeric))
+        numbers = number(fault.analytic, 6), number(fault.numeric, 6)
         return entry.operator, str(entry.setting), at, fault.path or "", *numbers
 
     return [row(entry.sample, fault) for fault in entry.findings] + [row(fault.label, fault) for fault in entry.points]
 
 
 @dataclass(frozen=True, repr=False)
-class Audit(Result):
+class Audit(Judgement):
     """`entries` come with the gravest first. `release` is the framework's version."""
 
     kind: ClassVar[str] = "audit"
@@ -59,9 +60,6 @@ class Audit(Result):
     verdict: Verdict
     seed: int
     entries: list[Entry]
-
-    def __bool__(self) -> bool:
-        return self.verdict is Verdict.PASS
 
     def document(self) -> Document:
         settings = defaultdict(list)

@@ -6,8 +6,8 @@ from typing import ClassVar
 from ..terms import Verdict
 from .document import Document, Rows, Table
 from .report import Finding
-from .result import Result
-from .telling import relative
+from .result import Judgement
+from .words import relative, remarks
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def _witness(found: Difference) -> tuple[str, str]:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Result):
+class Comparison(Judgement):
     """`resolution` is the largest relative L2 difference in a derivative that could have passed."""
 
     kind: ClassVar[str] = "compare"
@@ -66,9 +66,6 @@ class Comparison(Result):
     findings: list[Finding] = field(default_factory=list)
     unchecked: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return self.verdict is Verdict.PASS
 
     @property
     def ulps(self) -> float:
@@ -90,7 +87,6 @@ class Comparison(Result):
         }[self.verdict]
         rows = [_witness(found) for found in ranked if found.verdict is Verdict.FAIL][:3]
         rows += [("open", f"{d.name}: {d.detail}") for d in ranked if d.verdict is Verdict.INCONCLUSIVE][:3]
-        rows += [("unchecked", f"{path}: {reason}") for path, reason in self.unchecked.items()]
-        rows += [*(("note", note) for note in self.notes), ("replay", f"seed={self.seed}")]
+        rows += [*remarks(self.unchecked, self.notes), ("replay", f"seed={self.seed}")]
         table = Table(("", "verdict", "error", "ulps", "resolution"), [_row(found) for found in ranked])
         return Document(self.verdict, f"{self.name} against {self.against}: {says}", [table, Rows(rows)])

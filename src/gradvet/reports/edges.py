@@ -8,7 +8,8 @@ from ..checks.slope import Status
 from ..terms import Verdict
 from .document import Document, Rows, Table
 from .report import Finding
-from .result import Result
+from .result import Judgement
+from .words import composed, number, remarks
 
 
 @dataclass(frozen=True)
@@ -37,25 +38,21 @@ class Point:
 
     @property
     def derivative(self) -> str:
-        return " over ".join((self.mode, *reversed(self.inner)))
-
-
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.6g}"
+        return composed(self.mode, self.inner)
 
 
 def _measured(point: Point) -> list[str]:
-    numbers = _number(point.analytic), _number(point.numeric)
+    numbers = number(point.analytic, 6), number(point.numeric, 6)
     return [point.label, point.derivative, point.path or "", *numbers, point.detail]
 
 
 def _routed(point: Point) -> list[str]:
-    entries = ", ".join(f"{name}: {_number(value)}" for name, value in point.routed.items())
+    entries = ", ".join(f"{name}: {number(value, 6)}" for name, value in point.routed.items())
     return [point.label, point.derivative, entries]
 
 
 @dataclass(frozen=True, repr=False)
-class Edges(Result):
+class Edges(Judgement):
     """It fails if any point is wrong, and has one finding for each such point."""
 
     kind: ClassVar[str] = "edges"
@@ -69,9 +66,6 @@ class Edges(Result):
     unchecked: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def __bool__(self) -> bool:
-        return self.verdict is Verdict.PASS
-
     def document(self) -> Document:
         counts = Counter(point.status for point in self.points)
         tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status]) or "no point was checked"
@@ -84,7 +78,6 @@ class Edges(Result):
         tables.append(Table(("at", "mode", "routed"), [_routed(point) for point in conventions], "conventions"))
         reasons = Counter(point.detail for point in self.points if point.status is Status.UNDECIDABLE)
         rows = [("undecidable", f"{count}: {reason}") for reason, count in reasons.most_common(4)]
-        rows += [("unchecked", f"{path}: {reason}") for path, reason in self.unchecked.items()]
-        rows += [*(("note", note) for note in self.notes), ("replay", f"seed={self.seed}")]
+        rows += [*remarks(self.unchecked, self.notes), ("replay", f"seed={self.seed}")]
         blocks = [table for table in tables if table.rows]
         return Document(self.verdict, f"{self.name} at the edges: {tally}", [*blocks, Rows(rows)])

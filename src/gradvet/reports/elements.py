@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ..terms import Verdict
-from .advice import ADVICE
+from .advice import advice_for
 from .document import Document, Rows, Table
 from .report import Finding
-from .result import Result
-from .telling import relative
+from .result import Judgement
+from .words import entry, number, relative, remarks
 
 SHOWN = 200  # failed entries that are listed
 
@@ -44,16 +44,8 @@ class ByInput(dict[str, Stats]):
         return self[path]
 
 
-def _entry(path: str, index: tuple[int, ...] | None) -> str:
-    return path + (str(list(index)) if index else "")
-
-
-def _number(value: float | None, digits: int) -> str:
-    return "" if value is None else f"{value + 0.0:.{digits}g}"
-
-
 @dataclass(frozen=True, repr=False)
-class ElementReport(Result):
+class ElementReport(Judgement):
     """`bool(report)` is true for a pass alone.
 
     `resolution` bounds the error of each entry that passed, relative to the entry or, if that is larger, to the RMS of
@@ -77,9 +69,6 @@ class ElementReport(Result):
     def __post_init__(self) -> None:
         object.__setattr__(self, "stats", ByInput(self.stats))
 
-    def __bool__(self) -> bool:
-        return self.verdict is Verdict.PASS
-
     def _headline(self) -> str:
         checked, failed, undecided = (
             sum(getattr(stats, count) for stats in self.stats.values()) for count in ("checked", "failed", "undecided")
@@ -94,10 +83,10 @@ class ElementReport(Result):
     def _failures(self) -> Table:
         rows = [
             (
-                _entry(f.path, f.index),
-                _number(f.analytic, 9),
-                _number(f.numeric, 9),
-                _number(f.uncertainty, 2),
+                entry(f.path, f.index),
+                number(f.analytic, 9),
+                number(f.numeric, 9),
+                number(f.uncertainty, 2),
                 f.detail,
             )
             for f in self.findings[:SHOWN]
@@ -108,9 +97,9 @@ class ElementReport(Result):
         header = ("worst entry", "analytic", "numeric", "failed", "max abs", "mean abs", "max rel", "mean rel")
         rows = [
             (
-                _entry(path, s.worst_index),
-                _number(s.worst_analytic, 6),
-                _number(s.worst_numeric, 6),
+                entry(path, s.worst_index),
+                number(s.worst_analytic, 6),
+                number(s.worst_numeric, 6),
                 f"{s.failed:,}/{s.checked:,}",
                 *(f"{e:.1e}" for e in (s.max_abs_error, s.mean_abs_error, s.max_rel_error, s.mean_rel_error)),
             )
@@ -120,9 +109,8 @@ class ElementReport(Result):
         return Table(header, rows)
 
     def document(self) -> Document:
-        rows = [("cause", f"{f.cause}: {f.hint or ADVICE[f.cause]}") for f in self.findings[:1]]
+        rows = [("cause", f"{f.cause}: {f.hint or advice_for(f)}") for f in self.findings[:1]]
         rows += [("undecided", f"{path}: {why}") for path, why in self.reasons.items()]
-        rows += [("unchecked", f"{path}: {why}") for path, why in self.unchecked.items()]
-        rows += [("note", note) for note in self.notes] + [("replay", f"seed={self.seed}")] * (not self)
+        rows += remarks(self.unchecked, self.notes) + [("replay", f"seed={self.seed}")] * (not self)
         blocks: list[Rows | Table] = [self._failures(), self._statistics(), Rows(rows)]
         return Document(self.verdict, f"{self.name}: {self._headline()}", blocks)

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..terms import Cause, Verdict
+from ..terms import Breach, Cause, Verdict
 from .document import Document
-from .result import Result
+from .result import Judgement
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -44,6 +44,9 @@ class Finding:
     order: int = 1
     hint: str = ""  # an option or a habit that may account for it
     pictures: PlotData | None = field(default=None, repr=False)
+    inner: tuple[str, ...] = ()  # the modes of the lower orders, the first derivative's first
+    breach: Breach | None = None
+    against: str = ""  # what gave `numeric`, if differences did not
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,11 @@ class Input:
     reason: str = ""
     mode: str = "reverse"
     order: int = 1
+    inner: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
-class Report(Result):
+class Report(Judgement):
     """`bool(report)` is true for a pass alone."""
 
     kind: ClassVar[str] = "report"
@@ -77,9 +81,6 @@ class Report(Result):
     unchecked: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     snapshot: Any = field(default=NOT_KEPT, compare=False, metadata={"json": False})  # a Snapshot, or why there is none
-
-    def __bool__(self) -> bool:
-        return self.verdict is Verdict.PASS
 
     def document(self) -> Document:
         from .telling import document

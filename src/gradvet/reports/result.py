@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from ..terms import Verdict
 from .document import Document
 
 
@@ -37,3 +38,12 @@ class Result:
         from .html import embedded
 
         return embedded(self.document())
+
+
+class Judgement(Result):
+    """A result that has a verdict. It is true for a pass alone."""
+
+    verdict: Verdict
+
+    def __bool__(self) -> bool:
+        return self.verdict is Verdict.PASS

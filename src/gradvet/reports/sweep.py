@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 from ..terms import Verdict
 from .document import Document, Plot, Rows, Table
 from .report import Report
-from .result import Result
+from .result import Judgement, Result
 from .status import Status, tally
-from .telling import relative
+from .words import relative
 
 TITLES = {
     Status.FAIL: "the gradient is wrong",
@@ -50,7 +50,7 @@ class Case:
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep(Result):
+class Sweep(Judgement):
     """`cases` are those that were tried, the gravest and smallest first, out of the `size` that the axes span.
 
     `smallest` is the smallest case that failed or, if none did, that crashed, hung or raised. `shared` is what all such
@@ -69,9 +69,6 @@ class Sweep(Result):
     report: Report | None = None
     evaluations: int = 0
     notes: list[str] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return self.verdict is Verdict.PASS
 
     @property
     def failures(self) -> list[Case]:

@@ -12,8 +12,10 @@ from ..measure.cells import Host
 from ..subject.port import Port
 from ..terms import Cause, Verdict
 from .advice import CUT_OFF, REASONS
+from .assemble import stated
 from .elements import ElementReport, Stats
 from .report import Finding
+from .words import counted
 
 MOST_FINDINGS = 10_000  # per input; `stats` counts them all
 JUDGED = (State.RIGHT, State.WRONG, State.UNDECIDED)
@@ -65,7 +67,7 @@ def _findings(port: Port, entries: Entries, apart: Fault | None) -> list[Finding
     findings = []
     for place, cause in zip(places.tolist(), _causes(entries, places), strict=True):
         analytic, numeric, bar = entries.numbers(place)
-        hint = f"No gradient reaches this input: {CUT_OFF}" if cause is Cause.MISSING and not entries.typical else ""
+        hint = CUT_OFF if cause is Cause.MISSING and not entries.typical else ""
         if abs(analytic - entries.sharp[place]) <= entries.blur[place]:
             cause, hint = Cause.UNKNOWN, EXPLAINED
         detail = ("real part", "imaginary part")[place % 2] if port.parts == 2 else ""
@@ -74,15 +76,6 @@ def _findings(port: Port, entries: Entries, apart: Fault | None) -> list[Finding
                 Finding(port.path, port.index(place), analytic, numeric, bar, cause, detail=detail, hint=hint)
             )
     return findings
-
-
-def _finding(fault: Fault) -> Finding:
-    """Of a fault that no single entry's quotient shows."""
-    index = None if fault.place is None else fault.port.index(fault.place)
-    if fault.cause is Cause.CONTRACT:
-        return Finding(fault.port.path, cause=fault.cause, detail=fault.detail)
-    values = fault.analytic, fault.numeric, fault.uncertainty
-    return Finding(fault.port.path, index, *values, cause=fault.cause or Cause.UNKNOWN, detail=fault.detail)
 
 
 def _reason(entries: Entries, stepped: bool) -> str:
@@ -110,8 +103,7 @@ def _unchecked(entries: Entries) -> str:
         State.NOT_FINITE: "are not finite, or move no finite output",
         State.WAITING: "were not reached",
     }
-    counts = {why: len(entries.those(state)) for state, why in reasons.items()}
-    return "; ".join(f"{count:,} of its entries {why}" for why, count in counts.items() if count)
+    return counted({why: len(entries.those(state)) for state, why in reasons.items()}, len(entries.selected))
 
 
 def _gap(finding: Finding) -> float:
@@ -122,7 +114,7 @@ def _gap(finding: Finding) -> float:
 def tabulate(name: str, done: ElementCheck, unchecked: dict[str, str]) -> ElementReport:
     subject, outcome, found = done.subject, done.inquiry.outcome, done.entries
     stats = {port.path: _stats(port, entries) for port, entries in found.items()}
-    findings = [_finding(fault) for fault in outcome.faults]
+    findings = [stated(fault, outcome) for fault in outcome.faults]
     for port, entries in found.items():
         findings += _findings(port, entries, outcome.standings[port].fault) if stats[port.path].failed else []
     reasons = {

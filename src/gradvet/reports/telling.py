@@ -5,40 +5,31 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import compress
 
-from ..terms import Cause, Verdict
-from .advice import ADVICE
+from ..terms import Breach, Cause, Verdict
+from .advice import TERMS, advice_for
 from .document import Document, Plot, Rows, Table
 from .plots import plots
 from .report import Finding, Input, Report
+from .words import LISTED, composed, entry, listed, number, relative
 
 IN_FULL = 2  # findings that the text spells out: each takes up to 7 of its 25 lines
 PLOTTED = 3  # findings that the page draws: each takes most of a second
-LISTED = 4  # items that one line names
 GROUPS = 3  # lines for each sort of remark
 NEARBY = {True: "nearby points fail too", False: "nearby points pass: it is wrong only at this exact point"}
-
-
-def relative(size: float) -> str:
-    """A relative size: a percentage down to 0.1%."""
-    return (
-        f"{float(f'{100 * size:.2g}'):g}%"
-        if 1e-3 <= size < 100
-        else f"{size:.1e}".replace("e-0", "e-").replace(".0e", "e")
-    )
-
-
-def listed(items: Sequence[str], separator: str = ", ") -> str:
-    rest = len(items) - LISTED
-    return separator.join(items[:LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def _shape(shape: Sequence[int]) -> str:
     return "×".join(map(str, shape)) or "scalar"
 
 
+def _modes(item: Finding | Input) -> str:
+    return composed(item.mode, item.inner) if item.inner else f"{item.mode} mode"
+
+
 def _which(item: Finding | Input) -> str:
     """Empty for the usual derivative: the first, in reverse mode."""
-    return ", ".join([f"order {item.order}"] * (item.order > 1) + [f"{item.mode} mode"] * (item.mode != "reverse"))
+    usual = {item.mode, *item.inner} == {"reverse"}
+    return ", ".join([f"order {item.order}"] * (item.order > 1) + [_modes(item)] * (not usual))
 
 
 def _named(item: Finding | Input) -> str:
@@ -51,29 +42,38 @@ def _shown(item: Input) -> str:
     return "" if item.bound is None else f"zero, to within {item.bound:.2g}"
 
 
-def _numbers(analytic: float, numeric: float, uncertainty: float | None) -> str:
+def _numbers(finding: Finding) -> list[str]:
     """With enough digits to tell the two apart."""
+    analytic, numeric, uncertainty = finding.analytic, finding.numeric, finding.uncertainty
+    if analytic is None or numeric is None:
+        return []
     gap, size = abs(analytic - numeric), max(abs(analytic), abs(numeric))
     digits = min(17, max(4, 2 + math.ceil(math.log10(size / gap)))) if 0 < gap < math.inf else 4
     within = f" ± {uncertainty:.2g}" if uncertainty and not math.isnan(uncertainty) else ""
-    return f"analytic {analytic + 0.0:.{digits}g}   numeric {numeric + 0.0:.{digits}g}{within}"
+    return [
+        f"{'f' if finding.cause is Cause.VALUE else 'analytic'} {number(analytic, digits)}",
+        f"{finding.against or 'numeric'} {number(numeric, digits)}{within}",
+        "along one direction" * (finding.index is None),
+    ]
 
 
-def _finding(finding: Finding, *, first: bool) -> list[tuple[str, str]]:
-    entry = finding.path + (f"[{', '.join(map(str, finding.index))}]" if finding.index else "")
-    remarks = [_which(finding), "" if first else _where(finding).strip()]
-    if finding.analytic is not None and finding.numeric is not None:
-        numbers = _numbers(finding.analytic, finding.numeric, finding.uncertainty)
-        remarks = [numbers, "along one direction" if finding.index is None else "", *remarks]
+def _cause(finding: Finding) -> str:
     detail = finding.detail.strip().rstrip(".")
-    told = f"{detail}{'' if detail.endswith('?') else '.'} " if detail else ""
+    told = detail if detail.endswith("?") else f"{detail}{'.' * bool(detail)} {advice_for(finding)}".strip()
+    return f"{finding.cause}: {told}" if told else str(finding.cause)
+
+
+def _finding(finding: Finding, earlier: Sequence[Finding]) -> list[tuple[str, str]]:
+    remarks = [*_numbers(finding), _which(finding), _where(finding).strip() if earlier else ""]
+    witness = "   ".join(filter(None, remarks)) or ("is wrong" if earlier and finding.breach is None else "")
     rows = [
-        ("cause", f"{finding.cause}: {told}{'' if detail.endswith('?') else ADVICE[finding.cause]}".strip()),
+        (entry(finding.path, finding.index), witness),
+        ("cause", _cause(finding)),
         ("operator", finding.operator or ""),
         ("nearby", "" if finding.nearby is None else NEARBY[finding.nearby]),
-        ("hint", finding.hint),
+        ("hint", "" if any(each.hint == finding.hint for each in earlier) else finding.hint),
     ]
-    return [(entry, "   ".join(filter(None, remarks)) or "is wrong"), *(row for row in rows if row[1])]
+    return [row for row in rows if row[1]]
 
 
 def _where(finding: Finding) -> str:
@@ -86,6 +86,10 @@ def _failure(report: Report) -> str:
     subject = first.path + (f" ({item.dtype}, {_shape(item.shape)})" if item else "")
     if first.cause is Cause.VALUE:
         return f"the value of {subject} is wrong{_where(first)}"
+    if first.breach is not None:
+        code = "the backward pass" if first.mode == "reverse" else "forward mode"
+        measured = first.breach is Breach.SHAPE or first.analytic is not None  # or else it is of no one input
+        return f"{code} {TERMS[first.breach].broken}" + f", at {subject}" * measured
     what = "gradient" if first.mode == "reverse" else f"{first.mode}-mode derivative"
     if first.order > 1:
         what = f"order-{first.order} derivative"
@@ -142,7 +146,7 @@ def _right(report: Report) -> str:
     if report and len({item.path for item in _given(report)}) <= 1:
         return ""
     failed = {finding.path for finding in report.findings}
-    names = [i.path + f" (order {i.order}, {i.mode} mode)" if i.path in failed else _named(i) for i in right]
+    names = [f"{i.path} ({_modes(i)})" if i.path in failed else _named(i) for i in right]
     if len(right) <= LISTED:
         return "; ".join(f"{name}, {_shown(item)}".rstrip(", ") for name, item in zip(names, right, strict=True))
     sizes = [item.resolution for item in right if item.resolution is not None]
@@ -152,7 +156,9 @@ def _right(report: Report) -> str:
 def _summary(report: Report) -> list[tuple[str, str]]:
     rows = []
     if rest := report.findings[IN_FULL:]:
-        rows.append(("wrong too", listed([f"{_named(finding)}, {finding.cause}" for finding in rest], "; ")))
+        rows.append(
+            ("wrong too", listed([_named(f) + f", {f.cause}" * (f.cause is not Cause.UNKNOWN) for f in rest], "; "))
+        )
     if right := _right(report):
         rows.append(("right", right))
     rows += _grouped("undecided", ((_open(i), i.reason) for i in report.inputs if i.verdict is Verdict.INCONCLUSIVE))
@@ -180,7 +186,7 @@ def document(report: Report) -> Document:
     blocks: list[Rows | Table | Plot] = []
     summary = _summary(report)
     for place, finding in enumerate(report.findings):
-        rows = _finding(finding, first=place == 0)
+        rows = _finding(finding, report.findings[: min(place, IN_FULL)])
         if len(report.findings) == 1:
             rows, summary = rows + summary, []
         blocks.append(Rows(rows, page_only=place >= IN_FULL))

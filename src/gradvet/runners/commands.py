@@ -32,11 +32,6 @@ CONNECTING = 10.0  # seconds to wait for a Dask scheduler, which Dask would give
 PACKAGE = Path(gradvet.__file__).parent
 
 
-def _modes(given: list[str] | None) -> list[str]:
-    both = ["reverse", "forward"]
-    return [mode for item in items(given) for mode in (both if item.lower() in ("both", "all") else [item])]
-
-
 def _domain(given: list[str]) -> Any:
     pairs = [[part.strip() for part in text.rpartition("=")[::2]] for text in given]
     sets = {literal(path): notation.interval(text, {}) if ".." in text else text for path, text in pairs}
@@ -52,7 +47,7 @@ def _options(given: Namespace, home: ModuleType) -> dict[str, Any]:
         **dict.fromkeys(("jac", "vjp", "jvp", "reference"), lambda text: targets.load(text, home)[0]),
         "grad": lambda text: literal(text) is True or targets.load(text, home)[0],
         "wrt": lambda texts: [literal(item) for item in items(texts)],
-        "modes": _modes,
+        "modes": items,
         "domain": _domain,
     }
     options = {name: read(value) for name, read in readers.items() if (value := vars(given).get(name)) is not None}
@@ -159,7 +154,7 @@ def _audit(given: Namespace, stack: ExitStack) -> Any:
     if given.samples < 1:
         raise ValueError("--samples must be 1 or more")
     orders = [Options(order=literal(text), seed=given.seed).order for text in items(given.order) or ["1"]]
-    modes = Options(modes=_modes(given.modes) or None).chosen_modes()
+    modes = Options(modes=items(given.modes) or None).chosen_modes()
     devices = [device.lower() for device in items(given.device)] or ["cpu"]
     tests = [given.only] if given.only else ["check", "edges"]
     settings = [Setting(*each) for each in product(tests, devices, map(str, dtypes.values()), modes, orders)]
