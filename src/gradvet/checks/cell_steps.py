@@ -7,7 +7,7 @@ from .inquiry import Tuning
 from .ladder import Ladder
 from .witness import LONG
 
-SHARP = 0.05  # the relative noise below which a step shows a cell's slope
+SHARP = 0.04  # the relative noise below which a step shows a cell's slope
 
 
 def tuning(ladder: Ladder) -> Tuning:
@@ -28,7 +28,7 @@ def tuning(ladder: Ladder) -> Tuning:
         for i, rung in enumerate(rungs)
         if (choice == i).any()
     )
-    return Tuning(scale, ladder.cells.outputs_of(good, inquiry.claim.weights) if ladder.cells.count > 1 else None)
+    return Tuning(scale, ladder.cells.watched(good, inquiry.claim.weights))
 
 
 def singular(ladder: Ladder) -> Host:

@@ -9,7 +9,7 @@ from ..measure.line import Line
 from ..measure.stencil import BACKWARD, FORWARD
 from .allowance import allowance
 from .inquiry import Inquiry
-from .other_points import kink_allowance, wrong_nearby
+from .other_points import is_within_a_spacing, kink_allowance, wrong_nearby
 from .other_steps import is_saturated, is_staircase, is_unresolved, shortest_witness
 from .outcome import Fault
 from .witness import FRESH, GROSS, LONG, LONGEST, SIGMAS, Dismissed, confirms
@@ -107,6 +107,8 @@ def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) ->
     nearby = wrong_nearby(inquiry, line, shortest, gap)
     if isinstance(nearby, Dismissed) or is_staircase(inquiry, line, witness, gap):
         return Dismissed.REFUTED
+    if is_within_a_spacing(inquiry, line, witness, gap):
+        return Dismissed.REFUTED
     analytic, unit = witness.analytic / witness.step, line.claim.unit
     return Fault(
         inquiry.subject,
@@ -128,14 +130,18 @@ def examine(inquiry: Inquiry, line: Line, step: float, share: float = 1.0) -> Fa
 
 
 def examine_sides(inquiry: Inquiry, line: Line, step: float) -> Fault | Dismissed:
-    """The same from each side of the point. The claim is wrong if every side that has a slope says so, the same way."""
-    faults = []
+    """The same from each side of the point.
+
+    The claim is wrong if every side with a slope says so, the same way, or if it is a side's own and wrong there.
+    """
+    results = []
     for stencil in (FORWARD, BACKWARD):
         side = replace(line, stencil=stencil)
         if (first := clearest(inquiry, side, step)) is not None:
-            if not isinstance(found := confirm(inquiry, side, first), Fault):
+            results.append(found := confirm(inquiry, side, first))
+            if isinstance(found, Fault) and found.nearby:
                 return found
-            faults.append(found)
-    if not faults or len({fault.numeric > fault.analytic for fault in faults}) > 1:
-        return Dismissed.REFUTED
+    faults = [found for found in results if isinstance(found, Fault)]
+    if not faults or len(faults) < len(results) or len({fault.numeric > fault.analytic for fault in faults}) > 1:
+        return next((found for found in results if isinstance(found, Dismissed)), Dismissed.REFUTED)
     return min(faults, key=lambda fault: abs(fault.numeric - fault.analytic))

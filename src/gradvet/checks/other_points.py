@@ -7,7 +7,7 @@ import numpy as np
 
 from ..measure.claims import ForwardClaim, Reading
 from ..measure.line import Line
-from ..measure.neighbours import least_jump, nudge
+from ..measure.neighbours import gradient_near, least_jump, nudge
 from ..subject.subject import Outside
 from ..terms import Vector
 from ..vectors import dot, host, indicator, norm, rms, total
@@ -65,6 +65,21 @@ def kink_allowance(inquiry: Inquiry, line: Line, witness: Reading) -> float:
     if witness.scatter < 2 * witness.floor:
         return 0.0
     return 3 * witness.scatter * math.sqrt(total(indicator(witness.dx != 0, witness.dx))) / witness.step
+
+
+def is_within_a_spacing(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool:
+    """Whether a slope that the function lacks is small, and a spacing in any input would make or unmake it."""
+    subject, claim, span = inquiry.subject, line.claim, line.port.span
+    if not inquiry.precision.half or not subject.program.portable or not inquiry.takes_cotangents:
+        return False
+    small = abs(gap) < inquiry.standard.excusable * claim.norm(line.port) * norm(line.direction)
+    if not small or abs(witness.numeric) > abs(witness.analytic) / 2:
+        return False
+    try:
+        near = (gradient_near(subject, claim.cotangent, inquiry.nudges() / 2)[span] for _ in range(4))
+        return any(abs(dot(g - claim.gradient[span], line.direction)) * claim.unit > abs(gap) * 0.75 for g in near)
+    except Outside:
+        return False
 
 
 def _is_steady(line: Line, near: tuple[Vector, Vector], gap: float) -> bool:

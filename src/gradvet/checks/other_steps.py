@@ -99,11 +99,15 @@ def is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
     before, leapt, jumped, first_move = witness, False, False, None
     # One rounding is a small part of the slope's effect over the whole scale, or of the outputs themselves.
     coarsest = max(abs(gap), peak(line.claim.weights * inquiry.subject.y) / 4) * COARSEST_GRAIN
-    while (step := before.step * ratio) <= (LONGEST if before.frozen else max(2 * LONG, witness.step * ratio)):
+    # In half precision, a large sum inside the function can swallow a whole step, and then give it back at once.
+    swallowed = inquiry.precision.half and abs(witness.numeric) < abs(witness.analytic) / 2
+    longest = max((4 if swallowed else 2) * LONG, witness.step * ratio)
+    while (step := before.step * ratio) <= (LONGEST if before.frozen else longest):
         if (reading := line.at(step)) is None:
             break
         if reading.sigma > ratio**4 * before.sigma:  # faster than any smooth function's differences grow
             leapt = True
+            jumped = jumped or (swallowed and not witness.frozen and reading.sigma > abs(gap) * step / SIGMAS)
             if step <= COARSEST_GRAIN * ratio and abs(gap) * step / 64 < reading.sigma < (
                 coarsest if witness.frozen else abs(gap) * COARSEST_GRAIN
             ):

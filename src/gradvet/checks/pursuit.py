@@ -33,7 +33,7 @@ def _line(inquiry: Inquiry, rung: Rung, chosen: Host) -> tuple[Line, float]:
     expected = np.maximum(evidence.variance(inquiry, rung), rung.square / SIGMAS**2)
     weights = np.where(chosen, expected[chosen].min() ** 0.5 / expected, 0.0)
     direction = shaped(rung.estimate(weights), inquiry) * patch.scale
-    watched = patch.cells.outputs_of(chosen, patch.claim.weights) if patch.cells.count > 1 else None
+    watched = patch.cells.watched(chosen, patch.claim.weights)
     tests = len(rung.probes)
     share = math.sqrt(min(tests * float(power.high(tests, patch.cells.count, power.CERTAIN)) / patch.entries, 1.0))
     return Line(patch.claim, patch.ports[0], direction, watched), share
@@ -49,7 +49,9 @@ def _tried(inquiry: Inquiry, rung: Rung, chosen: Host) -> Fault | Dismissed:
     worst = np.arange(len(chosen)) == excess.argmax()
     if rung.inward is not None:
         line, _ = _line(inquiry, rung, worst)
-        return examine_sides(inquiry, replace(line, direction=abs(line.direction) * rung.inward), rung.step)
+        sided = examine_sides(inquiry, replace(line, direction=abs(line.direction) * rung.inward), rung.step)
+        if sided is not Dismissed.FAINT or rung.patch.entries == 1:
+            return sided
     together = chosen if chosen.sum() < len(chosen) / 16 else usable & (chosen | (excess.max() < 100))
     results = []
     for cells in [together, worst] if together.sum() > 1 else [worst]:
@@ -76,7 +78,7 @@ def _narrowed(inquiry: Inquiry, rung: Rung, chosen: Host) -> Rung | None:
         return None
     kept = indicator(likely >= float(np.sort(sizes)[-max(len(sizes) // keep, 1)]), likely)
     narrow = replace(patch, scale=patch.scale * kept, least=patch.least * worst, entries=total(kept))
-    narrowed = Rung(narrow, rung.step)
+    narrowed = Rung(narrow, rung.step, rung.inward)
     _fill(inquiry, narrowed, probes // 2)
     return narrowed if narrowed.square[worst] > rung.square[worst] / 8 else None
 
@@ -91,7 +93,11 @@ def pursue(inquiry: Inquiry, rung: Rung) -> Fault | Dismissed:
     port, found = rung.patch.ports[0], Dismissed.FAINT
     while (chosen := evidence.suspects(inquiry, rung)).any():
         result = _tried(inquiry, rung, chosen)
-        if isinstance(result, Fault) or result is Dismissed.REFUTED or rung.inward is not None:
+        if (
+            isinstance(result, Fault)
+            or result is Dismissed.REFUTED
+            or (rung.inward is not None and rung.patch.entries == 1)
+        ):
             return result
         found, count = result, len(rung.probes)
         accepted = max(inquiry.rtol, inquiry.rounding(port))

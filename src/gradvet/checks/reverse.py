@@ -59,6 +59,7 @@ def _whole(inquiry: Inquiry) -> None:
     _unreached(inquiry, pulled, drawn)
     kinks.check(inquiry, lambda beside, ports: numbers.elsewhere(inquiry, beside, ports).outcome)
     kinks.by_sides(inquiry)
+    numbers.with_better_luck(inquiry)
     symmetry.check(inquiry)
     if not inquiry.outcome.faults:
         contract.check(inquiry)

@@ -10,7 +10,7 @@ from ..measure.cells import Host
 from ..measure.scales import Scale
 from ..subject.port import Port
 from ..terms import Vector
-from ..vectors import host, joined, namespace
+from ..vectors import host, indicator, joined, namespace
 from . import cell_steps, evidence
 from .inquiry import Inquiry
 from .ladder import MODERATE, Interrupted, Ladder, Suspect, scale_by_cell
@@ -110,11 +110,15 @@ def one(inquiry: Inquiry, port: Port) -> None:
 
 
 def _without_singular(inquiry: Inquiry, port: Port, ladder: Ladder) -> bool:
-    """Leave out a few entries that lie within a few spacings of a pole or a jump: no step shows their slope."""
-    if inquiry.reached(port, inquiry.outcome.required) or SINGULAR in inquiry.standings[port].skipped:
+    """Leave out entries, up to half, that lie within a few spacings of a pole or a jump: no step shows their slope."""
+    if inquiry.reached(port, inquiry.outcome.required):
         return False
     singular = cell_steps.singular(ladder)
-    if ladder.cells.count < port.size or not 0 < singular.sum() <= port.size / 3 or not inquiry.is_repeatable():
+    if (
+        ladder.cells.count < port.size
+        or not 0 < singular.sum() <= port.size / 2 - sum(inquiry.standings[port].skipped.values())
+        or not inquiry.is_repeatable()
+    ):
         return False
     inquiry.skip(port, ladder.cells.inputs.expand(singular * 1.0, inquiry.subject.x) > 0, SINGULAR)
     inquiry.doubt([port])
@@ -127,6 +131,9 @@ def _in_groups(inquiry: Inquiry, port: Port, ladder: Ladder, mask: Host | None, 
     goal = target * inquiry.norm(port) * math.sqrt(share)
     if plain <= goal or not inquiry.wants(port) or not inquiry.is_repeatable() or not ladder.is_ever_rough():
         return plain
+    selected = inquiry.claim.gradient[port.span] != 0
+    if 0 < int(selected.sum()) < 0.75 * port.size:  # a maximum stays linear while what it takes rises and the rest fall
+        ladder.climb(Scale.TYPICAL, 2 * indicator(selected, subject.x) - 1)
     for kind in inquiry.scales[port].choices:
         if ladder.prospects(MODERATE)[0] > goal and (kind is not Scale.OWN or cells.count == port.size):
             ladder.climb(kind, inquiry.scales[port].inward)

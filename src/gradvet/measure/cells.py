@@ -81,6 +81,7 @@ class Cells:
 
     inputs: Fold
     outputs: list[tuple[slice, Fold | Labels]]
+    dark: Vector | None = None  # 1 at the outputs that never moved: any cell may feed them, below their rounding
 
     @property
     def count(self) -> int:
@@ -97,6 +98,13 @@ class Cells:
             parts += [like[end : span.start] * 0, fold.expand(chosen.astype(np.float64), like)]
             end = span.stop
         return joined([*parts, like[end:] * 0])
+
+    def watched(self, chosen: Host, like: Vector) -> Vector | None:
+        """1 at the outputs that the chosen cells may feed, or None if that is all of them."""
+        if self.count == 1:
+            return None
+        fed = self.outputs_of(chosen, like)
+        return fed if self.dark is None else namespace(like).maximum(fed, self.dark)
 
 
 def whole(inputs: int, outputs: int) -> Cells:
@@ -179,14 +187,14 @@ class _Search:
                     along[axis] = found
         if not along:
             return whole(self.port.size, outputs)
-        fold = Fold(shape, tuple(along))
+        fold, dark = Fold(shape, tuple(along)), None if bool(self.live.all()) else indicator(~self.live, self.x)
         fold = replace(fold, merge=-(-fold.count // MOST))
         if all(isinstance(found, list) for found in along.values()):
             folds = [
                 Fold(out.real_shape, tuple(a[i] for a in along.values()), fold.merge) for i, out in enumerate(self.fed)
             ]
-            return Cells(fold, [(out.span, each) for out, each in zip(self.fed, folds, strict=True)])
-        return Cells(fold, [(out.span, self._labels(i, out, along, fold)) for i, out in enumerate(self.fed)])
+            return Cells(fold, [(out.span, each) for out, each in zip(self.fed, folds, strict=True)], dark)
+        return Cells(fold, [(out.span, self._labels(i, out, along, fold)) for i, out in enumerate(self.fed)], dark)
 
     def _labels(self, index: int, out: Port, along: dict[int, list[int] | Host], fold: Fold) -> Labels:
         cell = np.zeros(out.real_shape, np.intp)
