@@ -138,8 +138,14 @@ def examine_sides(inquiry: Inquiry, line: Line, step: float) -> Fault | Dismisse
     for stencil in (FORWARD, BACKWARD):
         side = replace(line, stencil=stencil)
         if (first := clearest(inquiry, side, step)) is not None:
-            results.append(found := confirm(inquiry, side, first))
-            if isinstance(found, Fault) and found.nearby:
+            # These points leave out the given one, so where they show no slope they may all lie beyond a step's edge.
+            beyond = (
+                abs(first.numeric) < SIGMAS * first.sigma
+                and first.step > inquiry.precision.step / 2
+                and inquiry.precision.half
+            )
+            results.append(found := Dismissed.REFUTED if beyond else confirm(inquiry, side, first))
+            if isinstance(found, Fault) and found.nearby and abs(found.numeric) > SIGMAS * found.uncertainty:
                 return found
     faults = [found for found in results if isinstance(found, Fault)]
     if not faults or len(faults) < len(results) or len({fault.numeric > fault.analytic for fault in faults}) > 1:

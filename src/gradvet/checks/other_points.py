@@ -21,9 +21,9 @@ TIED = 16  # nearby points that show the slopes around a tie, in forward mode
 
 
 def _terms_near(line: Line, step: float) -> tuple[Vector, Vector] | None:
-    """The terms of the claimed slope along the line, at ±step. For a one-sided line, at 1 and 3 steps on its side."""
+    """The terms of the claimed slope along the line, at ±step. For a one-sided line, at 2 and 7 steps on its side."""
     subject, span = line.claim.subject, line.port.span
-    times = (line.stencil.side * step, line.stencil.side * 3 * step) if line.stencil.side else (step, -step)
+    times = (line.stencil.side * 2 * step, line.stencil.side * 7 * step) if line.stencil.side else (step, -step)
     try:
         points = [subject.snap(subject.x[span] + line.direction * t, span) for t in times]
         ahead, behind = (line.claim.terms(line.direction, span, point) for point in points)
@@ -85,6 +85,8 @@ def is_within_a_spacing(inquiry: Inquiry, line: Line, witness: Reading, gap: flo
 def _is_steady(line: Line, near: tuple[Vector, Vector], gap: float) -> bool:
     """Whether the claim at two nearby points is the one at the given point, apart from a change that is smooth."""
     terms = line.claim.terms(line.direction, line.port.span)
+    if line.stencil.side:
+        return all(abs(total(there - terms)) < abs(gap) / 3 for there in near)
     if not abs(total(near[0] + near[1]) / 2 - total(terms)) < abs(gap) / 2:
         return False
     return norm(near[0] + near[1] - 2 * terms) <= max(norm(terms), abs(gap) / 2) or 4 * norm(terms) < norm(
