@@ -103,7 +103,7 @@ def _wrong_numbers(inquiry: Inquiry, fault: Fault, cotangent: Vector) -> Label |
         except Outside:
             return None
 
-    if precision.format is FLOAT64:
+    if precision.format is FLOAT64 or subject.is_large:
         return own()
     return wide() or own() if precision.half else own() or wide()
 
