@@ -142,6 +142,19 @@ class TestTies:
         fails(custom(lambda x: x.amax(-1, True), lambda dy, x: dy * (x == x.amax(-1, True))), x)
 
 
+@both_widths
+@pytest.mark.parametrize("summed", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_warp_at_the_identity_has_every_pixel_on_a_kink(seed, summed, dtype):
+    def warp(image, matrix):
+        grid = torch.nn.functional.affine_grid(matrix, image.shape, align_corners=True)
+        warped = torch.nn.functional.grid_sample(image, grid, align_corners=True)
+        return warped.sin().sum() if summed else warped
+
+    image, identity = randn(1, 1, 16, 20, seed=seed, dtype=dtype), torch.eye(2, 3, dtype=dtype)[None]
+    assert check(warp, image, identity, seed=seed).verdict != "fail"
+
+
 class TestJumps:
     @both_widths
     @pytest.mark.parametrize("jump", [torch.floor, torch.sign, torch.frac, lambda x: torch.where(x > 0, x + 1, x)])

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .reports.report import GradientError as GradientError
     from .reports.report import Report as Report
     from .runners.sweep import sweep as sweep
+    from .terms import Breach as Breach
     from .terms import Cause as Cause
     from .terms import Verdict as Verdict
 
@@ -37,6 +38,7 @@ _MODULES = {
     "Report": "reports.report",
     "Finding": "reports.report",
     "GradientError": "reports.report",
+    "Breach": "terms",
     "Cause": "terms",
     "Verdict": "terms",
 }

@@ -186,6 +186,8 @@ class Inquiry:
         """Whether more probes of this input are called for, and can be afforded."""
         if not self.is_open(port) or self.reached(port, self.aim):
             return False
+        if self._faults and self.subject.is_large and self.reached(port, self.outcome.required):
+            return False
         return self.affords(SPARE if self._faults or self.reached(port, self.outcome.required) else NEEDED)
 
     def affords(self, allowance: Allowance = NEEDED) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..measure.cells import Host
 from ..measure.line import Line
-from ..measure.neighbours import gradient_near, least_jump
+from ..measure.neighbours import gradient_near, least_jump, nudge
 from ..measure.scales import Scale
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
@@ -61,6 +61,20 @@ class _Hull:
             if near is not None and far is not None and abs(near[entry] - far[entry]) > self.margin()[entry]:
                 return False
         return True
+
+    def is_rounded_mix(self, entry: int) -> bool:
+        """Whether the entry meets many kinks at once, and rounding picks each one's side, as in an identity warp.
+
+        A spacing or two away, its gradient then scatters over mixes that no real displacement gives.
+        """
+        precision = self.inquiry.precision
+        found = (
+            self.near(self.inquiry.nudges() * (precision.format.eps / nudge(precision))) for _ in range(2 * SAMPLES)
+        )
+        slopes = np.sort([gradient[entry] for gradient in found if gradient is not None])
+        if (np.diff(slopes) > self.margin()[entry]).sum() < 3:
+            return False
+        return bool(abs(self.claimed[entry] - slopes.mean()) < 5 * slopes.std())
 
     def is_convex(self) -> bool:
         """Whether each displacement has met the steepest of the gradients along it, or each the least steep."""
@@ -152,10 +166,14 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
         alone = inquiry.subject.vector(np.arange(len(kinks)) == hull.places[entry]) * abs(inquiry.nudges()) * 2
         slopes = np.array([g[entry] for g in (*hull.seen, hull.near(alone), hull.near(-alone)) if g is not None])
         low, high, claimed = slopes.min(), slopes.max(), hull.claimed[entry]
-        if max(low - claimed, claimed - high) > hull.margin()[entry] and hull.is_corner(entry, alone):
+        if (
+            max(low - claimed, claimed - high) > hull.margin()[entry]
+            and hull.is_corner(entry, alone)
+            and not hull.is_rounded_mix(entry)
+        ):
             detail = "it lies outside the range of the slopes on its sides"
             return _fault(inquiry, int(hull.places[entry]), (claimed, (low + high) / 2, (high - low) / 2), detail)
-    if hull.on_kink.sum() > 1 and hull.beyond() is not None:
+    if hull.on_kink.sum() > 1 and not (excess > 0).any() and hull.beyond() is not None:
         for _ in range(SAMPLES):
             hull.add(2 * inquiry.nudges())
         if (found := hull.beyond()) is not None:

@@ -164,7 +164,8 @@ class Ladder:
     def _walk(self, start: Rung, factor: float) -> bool:
         """Go one way while that helps, or while nothing yet is good enough. Returns whether it helped."""
         precision, rung, helped, swamped = self.inquiry.precision, start, False, 0
-        while self._wanted() and self.prospect(FEW) > self.inquiry.aim:
+        enough = self.inquiry.outcome.required if self.inquiry.subject.is_large and self._brief else self.inquiry.aim
+        while self._wanted() and self.prospect(FEW) > enough:
             step = rung.step * factor
             if factor < 1:
                 if step < precision.shortest * 0.99 or not self._is_rough(rung) or swamped >= 2:

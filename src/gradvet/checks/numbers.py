@@ -13,7 +13,7 @@ from ..vectors import finite_part, indicator, peak
 from . import hidden, nonfinite, patterns, survey, twin, zeros
 from .effort import MANY_INPUTS
 from .inquiry import Inquiry
-from .surroundings import LARGE, set_aside
+from .surroundings import set_aside
 
 FEW_ENTRIES, DRAWS = 8, 6  # a gradient of more entries is never much smaller than usual; the best of 6 is not either
 ONE_ENTRY = 0.1  # a bound below this share of one typical entry leaves no pattern of error to look for
@@ -32,8 +32,9 @@ def _is_sharp(inquiry: Inquiry, port: Port) -> bool:
     return not inquiry.standings[port].zero and inquiry.reached(port, min(ONE_ENTRY / port.size**0.5, inquiry.aim))
 
 
-def _all_at_once(inquiry: Inquiry, ports: list[Port], *, large: bool) -> None:
+def _all_at_once(inquiry: Inquiry, ports: list[Port]) -> None:
     """Among many inputs, their own gradients are the quickest way to a culprit. In a large model they go first."""
+    large = inquiry.subject.is_large
     if len(ports) <= MANY_INPUTS or inquiry.precision.format is FLOAT64:
         survey.quick(inquiry, ports)
     elif large or not survey.quick(inquiry, ports):
@@ -45,9 +46,8 @@ def _all_at_once(inquiry: Inquiry, ports: list[Port], *, large: bool) -> None:
 def bound(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
     """Bound the error of each of `ports`, or find it."""
     standings = inquiry.standings
-    large = inquiry.subject.x.shape[0] > LARGE
     if not inquiry.precision.half:
-        _all_at_once(inquiry, ports, large=large)
+        _all_at_once(inquiry, ports)
     settled = {port for port in ports if _is_sharp(inquiry, port)}
     twinned: list[Port] = []
     if with_twin and precision_of(inquiry.subject).format is not FLOAT64:
@@ -57,7 +57,7 @@ def bound(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
         settled.update(twinned)
     rest = [port for port in ports if port not in settled]
     coarse = [port for port in rest if inquiry.wants(port) and not inquiry.reached(port, inquiry.outcome.required)]
-    if len(coarse) > survey.ALONE and not large:
+    if len(coarse) > survey.ALONE and not inquiry.subject.is_large:
         set_aside(inquiry)  # which of many gradients are only rounding error is cheaper to learn at once
     survey.thorough(inquiry, rest)
     for port in ports:

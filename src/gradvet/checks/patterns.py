@@ -17,7 +17,7 @@ from .effort import MANY_INPUTS, SPARE
 from .inquiry import Inquiry
 from .outcome import Fault
 from .pursuit import shaped
-from .surroundings import LARGE, set_aside
+from .surroundings import set_aside
 from .witness import SIGMAS
 
 ONES = 0.6  # the weight of all-ones beside the values: unequal, so that the two kinds of error do not cancel
@@ -137,7 +137,7 @@ def check(inquiry: Inquiry, ports: list[Port]) -> None:
     ports = list(filter(inquiry.is_open, ports))
     coarse = [port for port in ports if inquiry.precision.half or not inquiry.reached(port, inquiry.aim)]
     many = len(coarse) > MANY_INPUTS and not inquiry.precision.half
-    if many and inquiry.subject.x.shape[0] <= LARGE:  # a large model's were tried at the start
+    if many and not inquiry.subject.is_large:  # a large model's were tried at the start
         of_gradients(inquiry, coarse)
     for port in [] if many else coarse:
         if not inquiry.has_enough_faults:

@@ -14,7 +14,6 @@ from .inquiry import Inquiry
 ON_A_KINK = "lie on a kink"
 ALL_NOISE = 0.4  # a gradient may be mere rounding error if other roundings change this share of its entries
 TIED = 10  # nearby points that must show nothing new where entries are tied: 3⁻¹⁰ to miss a tie of three
-LARGE = 2**24  # entries from which the arithmetic over all inputs costs more than the backward passes
 NEW = 0.02  # the share by which a point must add to the known kinks to count as news
 
 
@@ -70,7 +69,7 @@ def set_aside(inquiry: Inquiry, suspect: Port | None = None) -> bool:
     Of a large model, only the input that is `suspect` is looked at.
     """
     subject = inquiry.subject
-    ports = {suspect} if suspect is not None and subject.x.shape[0] > LARGE else set(subject.inputs)
+    ports = {suspect} if suspect is not None and subject.is_large else set(subject.inputs)
     if ports <= inquiry.looked_nearby or not subject.program.portable or not inquiry.takes_cotangents:
         return False
     inquiry.looked_nearby |= ports

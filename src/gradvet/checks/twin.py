@@ -24,7 +24,6 @@ from .outcome import Fault
 from .pursuit import shaped
 from .surroundings import set_aside
 
-LARGEST = 2**25  # entries beyond which a float64 copy of everything takes too much memory
 ALIKE = 0.03  # the relative difference in value beyond which the float64 function is another function
 JITTERS = 4  # nearby points at which an error must persist
 BLUR = 2.0  # an error whose effect over an entry's whole scale is below this many spacings is one that f cannot show
@@ -159,7 +158,7 @@ def standard(inquiry: Inquiry) -> Precision:
 
 def _twin_of(inquiry: Inquiry) -> Subject | None:
     subject = inquiry.subject
-    if subject.x.shape[0] + subject.y.shape[0] > LARGEST or not subject.program.portable:
+    if subject.is_large or not subject.program.portable:
         return None
     try:
         wide = subject.widened()

@@ -18,6 +18,7 @@ from .domain import Domain
 from .port import Port, ports
 from .program import Program
 
+LARGE = 2**24  # entries
 NARROW_FROM = 2**14  # entries from which float32 arithmetic saves time; below, float64 is as quick
 
 
@@ -90,6 +91,11 @@ class Subject:
         if self.finite is not None:
             self.y = self.xp.where(self.finite, y, 0.0)
             self.y_peak = peak(self.y)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a float64 copy takes too much memory, and arithmetic on all inputs rivals the function's time."""
+        return self.x.shape[0] > LARGE
 
     def vector(self, values: Any) -> Vector:
         """Host or device values as a vector of this subject's kind."""
@@ -220,6 +226,8 @@ class Subject:
                 p.adapter.layouts(u).get(layout, u) if p.size > p.parts else u
                 for p, u in zip(self.outputs, given, strict=True)
             ]
+        if span is not None and self.is_large and self.program.rules is None:  # only the span's part is then of use
+            frozen = set(self.inputs).difference(self.inputs_in(span))
         active = [self._positions[port] for port in self.inputs if port not in frozen]
 
         def read(found: Mapping[int, Native | None], tracked: list[bool], outputs: list[Native] | None) -> Pulled:
