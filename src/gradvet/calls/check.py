@@ -59,7 +59,7 @@ def _run(f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> tuple
         given, inquiries, complete = derivatives.check(given, chosen.settings, modes, chosen.order)
         report = assemble(given.parts.call.name, inquiries, given.unchecked, complete=complete)
     if chosen.reference is not None:
-        from .compare import with_reference
+        from .reference import with_reference
 
         report = with_reference(report, f, args, replace(chosen, budget=given.subject.budget.left))
     return report, given.parts

@@ -13,11 +13,12 @@ from ..checks.usable import untracked, usable
 from ..hooks import announced
 from ..reports.advice import REASONS
 from ..reports.compare import Comparison, Difference
-from ..reports.report import Finding, Input, Report
+from ..reports.report import Finding
 from ..subject.pair import Mismatch, Pair, paired
 from ..subject.port import Port
 from ..subject.targets import Target, target
 from ..terms import Cause, Verdict
+from .check import checked
 from .options import Options
 
 VALUES_ONLY = "the other side has no derivative, so only values were compared"
@@ -123,8 +124,6 @@ def compared(
 
 def _with_differences(found: Comparison, f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Comparison:
     """Where the other side gives only values, differences judge f's gradient."""
-    from .check import checked
-
     report = checked(f, args, chosen)
     return replace(
         found,
@@ -133,42 +132,4 @@ def _with_differences(found: Comparison, f: Callable[..., Any], args: tuple[Any,
         evaluations=found.evaluations + report.evaluations,
         findings=found.findings + report.findings,
         notes=[*found.notes, f"f's gradient was checked by differences instead: {report.verdict}"],
-    )
-
-
-def _settled(item: Input, found: Comparison) -> Input:
-    """An input that differences left open passes if every comparison of it does, with something other than zero."""
-    same = [d for d in found.differences if (d.path, d.mode, d.order) == (item.path, item.mode, item.order)]
-    resolutions = [d.resolution for d in same if d.verdict is Verdict.PASS and d.resolution is not None]
-    if any(d.verdict is Verdict.FAIL for d in same):
-        return replace(item, verdict=Verdict.FAIL, resolution=None, bound=None, reason="")
-    is_open = item.verdict is Verdict.INCONCLUSIVE and not item.reason.startswith(REASONS[Obstacle.TIME])
-    if not is_open or found.findings or not same or len(resolutions) < len(same):
-        return item
-    return replace(item, verdict=Verdict.PASS, resolution=max(resolutions), bound=None, reason="")
-
-
-def with_reference(report: Report, f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Report:
-    """A check's report, with what the trusted `reference=` adds to it."""
-    found = compared(f, args, Target("the reference", function=chosen.reference), chosen, trusted=True)
-    known = {(finding.path, finding.mode, finding.order) for finding in report.findings}
-    findings = report.findings + [each for each in found.findings if (each.path, each.mode, each.order) not in known]
-    inputs = [_settled(item, found) for item in report.inputs]
-    settled = [
-        new.path for old, new in zip(report.inputs, inputs, strict=True) if new.verdict is Verdict.PASS != old.verdict
-    ]
-    notes = report.notes + [f"reference: {note}" for note in found.notes]
-    notes += [f"the reference, not differences, settled {', '.join(dict.fromkeys(settled))}"] * bool(settled)
-    verdicts = [item.verdict for item in inputs] if settled else [report.verdict]
-    verdicts += [Verdict.FAIL] * len(findings)
-    verdicts += [Verdict.INCONCLUSIVE] * (REASONS[Obstacle.TIME] in (*report.notes, *found.notes))
-    resolutions = [item.resolution for item in inputs if item.resolution is not None]
-    return replace(
-        report,
-        verdict=worst(verdicts),
-        resolution=max(resolutions) if settled else report.resolution,
-        evaluations=report.evaluations + found.evaluations,
-        findings=findings,
-        inputs=inputs,
-        notes=list(dict.fromkeys(notes)),
     )

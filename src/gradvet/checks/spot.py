@@ -15,7 +15,7 @@ from ..subject.subject import Outside, Subject
 from ..vectors import finite_part, norm, rms
 from .extremes import Site
 from .slope import Judged, Probe, Status, least_normal
-from .twin import ALIKE, LARGEST
+from .twin import ALIKE
 
 APART = 4.0  # scales closer than this are one scale
 Way = tuple[Site, ...]
@@ -40,7 +40,7 @@ class Instruments:
         alone = cls(subject, (rms(subject.y) or 1.0) / (rms(finite_part(subject.x)) or 1.0), rtol)
         eps, y = precision_of(subject).format.eps, doubles(subject.y)
         with suppress(Outside):
-            if eps > FLOAT64.eps and subject.x.shape[0] + len(y) <= LARGEST:
+            if eps > FLOAT64.eps and not subject.is_large:
                 wide = subject.widened()
                 if precision_of(wide).format.eps < eps:
                     return replace(alone, wide=wide, alike=norm(doubles(wide.y) - y) <= ALIKE * norm(y))
