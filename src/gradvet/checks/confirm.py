@@ -18,8 +18,13 @@ WORTH_REPEATING = 1.8  # a single reading's score from which the mean of several
 AVERAGED, DISTINCT = 4, 2.0**-4  # below this step, readings may repeat their roundings, so only this many count
 
 
-def clearest(inquiry: Inquiry, line: Line, step: float, known: Reading | None = None) -> Reading | None:
-    """The reading near `step` at which the residual stands out most. `known` is the one at `step`, if it was made."""
+def clearest(
+    inquiry: Inquiry, line: Line, step: float, known: Reading | None = None, sharp: float = 0.0
+) -> Reading | None:
+    """The reading near `step` at which the residual stands out most. `known` is the one at `step`, if it was made.
+
+    A reading with no residual to speak of is good enough once its deviation per unit step is below `sharp`.
+    """
     ratio = inquiry.precision.ratio
     best = known or line.at(step)
     while best is None and (step := step / ratio**2) >= inquiry.precision.shortest / ratio:
@@ -29,6 +34,8 @@ def clearest(inquiry: Inquiry, line: Line, step: float, known: Reading | None = 
     for factor in (1 / ratio, ratio) if best.sigma > 3 * best.floor else (ratio, 1 / ratio):
         start = best
         while best.score < 3 * SIGMAS and best.step * factor <= LONGEST:
+            if best.score < WORTH_REPEATING and best.sigma < sharp * best.step:
+                return best
             other = line.at(best.step * factor)
             if other is None or not other.sigma / other.step < 0.85 * best.sigma / best.step:
                 break

@@ -192,8 +192,17 @@ def check(inquiry: Inquiry, check_elsewhere: Callable[[Subject, list[Port]], Out
         return
     scale = joined([inquiry.scales[port].of(Scale.TYPICAL) for port in subject.inputs])
     shift = indicator(kinks, scale) * scale * inquiry.signed(scale.shape[0]) * min(CLEAR * inquiry.precision.step, LONG)
+    # Half precision finds a few kinks in any large rectified network. The other entries vouch for their sides.
+    standings = inquiry.standings
+    ports = [
+        p
+        for p in ports
+        if not inquiry.precision.half or standings[p].zero or standings[p].skipped[ON_A_KINK] > p.size / 16
+    ]
     try:
-        beside = check_elsewhere(subject.at(subject.snap(subject.x + shift, subject.everything)), ports)
+        beside = (
+            check_elsewhere(subject.at(subject.snap(subject.x + shift, subject.everything)), ports) if ports else None
+        )
     except Outside:
         beside = None
     for port in ports if beside is not None else ():

@@ -28,14 +28,8 @@ WIDE = 32  # entries from which an error of low rank can hide from random probes
 
 def _along(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, watched: Vector | None = None) -> None:
     line = Line(claim, port, direction, watched)
-    step = inquiry.precision.step
-    first = line.at(step)
-    if first is not None and first.score < WORTH_REPEATING:
-        size = rms((claim.beside or claim).slopes[port.span]) * float(abs(first.dx).sum())
-        if 2 * SIGMAS * first.sigma < inquiry.aim * size / 2:
-            return
-    if first is None or first.score < 3 * SIGMAS:
-        first = clearest(inquiry, line, step, first)
+    size = rms((claim.beside or claim).slopes[port.span]) * total(abs(direction))
+    first = clearest(inquiry, line, inquiry.precision.step, sharp=inquiry.aim * size / (4 * SIGMAS))
     if first is not None and first.score >= WORTH_REPEATING:
         if abs(first.residual) > allowance(inquiry, claim, port, first.dx) and set_aside(inquiry, port):
             _along(inquiry, claim, port, direction * indicator(inquiry.scale(port) > 0, direction), watched)

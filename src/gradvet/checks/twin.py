@@ -85,6 +85,8 @@ class Twin:
         inverse = xp.where(scale > 0, 1 / scale, 0.0)
         outputs = inquiry.subject.y.shape[0]
         blur = BLUR * math.sqrt(total(claim.grain) / port.size * min(outputs / port.size, 1.0)) / claim.unit
+        if outputs >= 4 * port.size and blur * norm(inverse) < norm(sizes) / 3:
+            blur /= 4  # an entry that feeds many outputs, to clear effect, is not saturated in most of them
         relative = max(inquiry.standard.rounding, 2 * min(inquiry.noise.forward, inquiry.standard.excusable))
         whole = relative * norm(sizes) + blur * norm(inverse)
         typical = xp.clip(float((sizes * scale).mean()) * inverse, None, float(sizes.mean()))

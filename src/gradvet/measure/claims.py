@@ -131,8 +131,9 @@ class Reading:
 def read(claim: Claim, found: Differences, step: float, watched: Vector | None = None) -> Reading:
     """Sum `found` over the outputs. `watched` marks those that may depend on the entries moved; by default, all."""
     subject, stencil = claim.subject, found.stencil
-    counted = (lambda v: v) if found.dy.shape[0] == 1 else (lambda v: subject.xp.where(claim.weights != 0, v, 0.0))
-    change, third, fourth = (counted(v * claim.weights) for v in (found.dy, found.third, found.fourth))
+    change, third, fourth = (v * claim.weights for v in (found.dy, found.third, found.fourth))
+    if not math.isfinite(total(change) + total(fourth)):  # an output of no weight may be anything
+        change, third, fourth = (subject.xp.where(claim.weights != 0, v, 0.0) for v in (change, third, fourth))
     moved = indicator((change != 0) | (third != 0) | (fourth != 0), change)
     still = claim.grain * (1 - moved) if watched is None else claim.grain * (1 - moved) * watched
     unmoved = total(still)
