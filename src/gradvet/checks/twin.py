@@ -25,7 +25,7 @@ from .pursuit import shaped
 from .surroundings import set_aside
 
 ALIKE = 0.03  # the relative difference in value beyond which the float64 function is another function
-JITTERS = 4  # nearby points at which an error must persist
+JITTERS, MORE_JITTERS = 4, 12  # nearby points at which an error must persist: at first, and to fail on that alone
 BLUR = 2.0  # an error whose effect over an entry's whole scale is below this many spacings is one that f cannot show
 OUTLIER = 2.0  # one entry's error may be this many times that of the whole
 UNSEEN = 5.0  # an error must stand about this many times above the rounding noise to last at nearby points
@@ -42,38 +42,35 @@ class Twin:
         found = wide.pull(wide.vector(cotangent), wide.x if point is None else wide.vector(point)).gradient
         return self.inquiry.subject.vector(found)
 
-    def errors_nearby(self, claim: Claim) -> list[tuple[Vector, Vector]]:
+    def errors_nearby(self, claim: Claim, count: int) -> list[tuple[Vector, Vector]]:
         """The gradient's error, and the true gradient, at points where every rounding falls differently."""
-        subject = self.inquiry.subject
-        if claim not in self._jittered:
-            pairs = []
-            for index in range(JITTERS):
-                point = subject.snap(subject.x + 2 * self.inquiry.nudges(), subject.everything)
-                factor = RESCALE ** (index % 3)
-                cotangent = subject.rounded(claim.cotangent * factor, subject.outputs)
-                exact = self.exact(cotangent, point) / factor
-                pairs.append((finite_part(subject.pull(cotangent, point).gradient / factor - exact), exact))
-            self._jittered[claim] = pairs
-        return self._jittered[claim]
+        subject, pairs = self.inquiry.subject, self._jittered.setdefault(claim, [])
+        while len(pairs) < count:
+            point = subject.snap(subject.x + 2 * self.inquiry.nudges(), subject.everything)
+            factor = RESCALE ** (len(pairs) % 3)
+            cotangent = subject.rounded(claim.cotangent * factor, subject.outputs)
+            exact = self.exact(cotangent, point) / factor
+            pairs.append((finite_part(subject.pull(cotangent, point).gradient / factor - exact), exact))
+        return pairs[:count]
 
-    def _lasting(self, claim: Claim, port: Port, error: Vector, exact: Vector) -> tuple[Vector, Vector]:
+    def _lasting(self, claim: Claim, port: Port, error: Vector, exact: Vector, count: int) -> tuple[Vector, Vector]:
         """By entry: the part of the error that every nearby point shows too, and how much the error varies.
 
         Where the gradient itself changes quickly, an error in proportion to it is brought back to scale.
         """
         xp, nearby = self.inquiry.subject.xp, []
         proportional, across = abs(exact) > 2 * abs(error), 0 * error
-        for found, there in self.errors_nearby(claim):
+        for found, there in self.errors_nearby(claim, count):
             ratio = exact / there[port.span]
             alike = (ratio > 1 / 64) & (ratio < 64)
-            # A point across a kink or a pole says nothing, and so stands in as a copy of the given one, up to twice.
-            silent = proportional & ~alike & (across < JITTERS - 2)
+            # A point across a kink or a pole says nothing, so the given one stands in for it, up to half the time.
+            silent = proportional & ~alike & (across < count / 2)
             across = across + indicator(silent, error)
             nearby.append(xp.where(silent, error, found[port.span] * xp.where(alike & proportional, ratio, 1.0)))
-        mean, lasting = sum(nearby) / JITTERS, abs(error)
+        mean, lasting = sum(nearby) / count, abs(error)
         for found in nearby:
             lasting = xp.minimum(lasting, at_least(found * xp.sign(error), 0.0))
-        return lasting, xp.sqrt(sum((found - mean) ** 2 for found in nearby) / (JITTERS - 1))
+        return lasting, xp.sqrt(sum((found - mean) ** 2 for found in nearby) / (count - 1))
 
     def _tolerance(self, claim: Claim, port: Port, exact: Vector) -> tuple[Vector, float]:
         """The error that rounding explains in one entry, and in L2 size."""
@@ -92,6 +89,19 @@ class Twin:
         typical = xp.clip(float((sizes * scale).mean()) * inverse, None, float(sizes.mean()))
         return OUTLIER * relative * (sizes + typical) + blur * inverse + port.format.least, whole
 
+    def _judged(
+        self, claim: Claim, port: Port, error: Vector, exact: Vector, count: int
+    ) -> tuple[bool, Vector, Vector]:
+        """Whether the error lasts beyond rounding at `count` nearby points; at which entries; and how it varies."""
+        inquiry, (each, whole) = self.inquiry, self._tolerance(claim, port, exact)
+        lasting, spread = self._lasting(claim, port, error, exact, count)
+        sensitive = entry_noise(inquiry, port) / claim.unit + 0 * exact
+        beyond = at_least(lasting - inquiry.subject.xp.minimum(sensitive, inquiry.standard.excusable * abs(exact)), 0.0)
+        outliers = beyond > each + PERSISTENT * at_least(spread, float(np.quantile(sample(spread), 0.8)))
+        # In half precision, what is always put down to rounding covers the whole gradient's sensitivity too.
+        size = norm(lasting if inquiry.precision.half else beyond)
+        return bool(outliers.any()) or size > whole + NOISE_MARGIN * norm(spread), outliers, spread
+
     def compare(self, claim: Claim, port: Port, exact: Vector) -> Fault | float | None:
         """A fault, or the L2 size of the error that would have been one, or None if the twin is not to be trusted."""
         inquiry, xp = self.inquiry, self.inquiry.subject.xp
@@ -108,13 +118,8 @@ class Twin:
             return None
         if set_aside(inquiry):
             return self.compare(claim, port, exact)
-        lasting, spread = self._lasting(claim, port, error, exact)
-        noise, usual = norm(spread), float(np.quantile(sample(spread), 0.8))
-        if not inquiry.precision.half:  # there, what is always put down to rounding covers this too
-            sensitive = entry_noise(inquiry, port) / claim.unit + 0 * exact
-            lasting = at_least(lasting - xp.minimum(sensitive, inquiry.standard.excusable * abs(exact)), 0.0)
-        outliers = lasting > each + PERSISTENT * at_least(spread, usual)
-        proven = bool(outliers.any()) or norm(lasting) > whole + NOISE_MARGIN * noise
+        proven, outliers, spread = self._judged(claim, port, error, exact, JITTERS)
+        noise = norm(spread)
         if claim.beside is None:
             inquiry.note_noise(backward={port: noise * claim.unit})
         # Whatever the twin says, an error that the function's own differences resolve is one; one they refute is not.
@@ -123,7 +128,7 @@ class Twin:
         own = examine(inquiry, line, inquiry.precision.step)
         if isinstance(own, Fault):
             return replace(own, exact=exact)
-        if not proven:
+        if not proven or not self._judged(claim, port, error, exact, MORE_JITTERS)[0]:
             return max(1.25 * whole + (NOISE_MARGIN + 1.5) * noise, accepted) + size
         if self._refuted(line, suspect):
             return None
