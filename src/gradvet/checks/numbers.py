@@ -62,7 +62,8 @@ def bound(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
     survey.thorough(inquiry, rest)
     for port in ports:
         unsettled = port not in settled or (port not in twinned and inquiry.precision.format is not FLOAT64)
-        if unsettled and inquiry.is_open(port) and not inquiry.has_enough_faults:
+        done = inquiry.has_enough_faults or (inquiry.subject.is_large and inquiry.outcome.faults)
+        if unsettled and inquiry.is_open(port) and not done:
             zeros.check(inquiry, port)
     patterns.check(inquiry, [port for port in rest if not standings[port].zero and not _is_sharp(inquiry, port)])
 

@@ -188,7 +188,8 @@ def unbalanced(balances: Balances, span: slice, direction: Vector, stencil: Sten
     steps = [min(step, precision.step) * precision.ratio**rung for rung in RUNGS]
     steps += [long for long in (step / precision.ratio, step) if long > 1.5 * max(steps)]
     custom = any(operator.label is not None and operator.label.custom for operator in operators)
-    affordable = max(MOST_BALANCES // (len(operators) or 1), 2 * custom)  # the user's own is worth the two it takes
+    affordable = 0 if balances.is_large else MOST_BALANCES // (len(operators) or 1)
+    affordable = max(affordable, 2 * custom)  # the user's own is worth the two it takes
     for length in steps[:affordable] if affordable > 1 else []:
         if (sheet := _sheet(balances, span, direction, stencil, length)) is None:
             continue

@@ -36,10 +36,13 @@ def least_jump(precision: Precision) -> float:
     return max(1e-4, 2 * math.sqrt(precision.format.eps))
 
 
-def gradient_near(subject: Subject, cotangent: Vector, shift: Vector, factor: float = 1.0) -> Vector:
-    """The gradient at `x + shift`, computed with the cotangent times `factor`."""
-    point = subject.snap(subject.x + shift, subject.everything)
-    return subject.pull(cotangent * factor, point).gradient / factor
+def gradient_near(
+    subject: Subject, cotangent: Vector, shift: Vector, factor: float = 1.0, only: Port | None = None
+) -> Vector:
+    """The gradient at `x + shift`, computed with the cotangent times `factor`. `only` is the one input of use."""
+    span = subject.everything if only is None else only.span
+    point = subject.snap(subject.x[span] + shift[span], span)
+    return subject.pull(cotangent * factor, point, None if only is None else span).gradient / factor
 
 
 def neighbours(claim: Claim, shift: Vector, precision: Precision, ports: Collection[Port]) -> Neighbours | None:
@@ -49,8 +52,11 @@ def neighbours(claim: Claim, shift: Vector, precision: Precision, ports: Collect
     Only `ports` are looked at.
     """
     subject, xp = claim.subject, claim.subject.xp
+    only = next(iter(ports)) if len(ports) == 1 else None
     try:
-        near = [gradient_near(subject, claim.cotangent, k * shift, RESCALE ** (abs(k) - 1)) for k in (1, -1, 2, -2)]
+        near = [
+            gradient_near(subject, claim.cotangent, k * shift, RESCALE ** (abs(k) - 1), only) for k in (1, -1, 2, -2)
+        ]
     except Outside:
         return None
     noise, unsteady, fields = {}, {}, []
