@@ -7,7 +7,7 @@ PYTEST_ARGS ?=
 DEMO := .venv-demo
 DEV := .venv
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint figures clean
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py
@@ -19,6 +19,11 @@ lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
+
+# Every figure of docs/figures.md but the field trial's and the GPU's. It takes about two hours.
+figures: $(DEV)/installed
+	$(DEV)/bin/python -m pip install --quiet --disable-pip-version-check transformers
+	sh benchmarks/figures.sh $(DEV)/bin/python
 
 clean:
 	rm -rf $(DEMO) $(DEV)
