@@ -166,3 +166,18 @@ def test_a_staircase_finer_than_the_step_is_no_false_alarm(f, sealed, request):
         reason = "stairs of under four spacings cannot be told from rounding without a float64 run"
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     assert check(*call(f, randn(200, seed=201).to(bf16), sealed=sealed)).verdict != "fail"
+
+
+@halves
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: F.hardshrink(x).float().sum(),
+        lambda x: F.hardshrink(x).sum(1),
+        lambda x: x + x.floor(),
+        lambda x: 5 * x % 0.8,
+    ],
+    ids=["summed", "rows", "stairs", "sawtooth"],
+)
+def test_the_trend_of_many_jumps_is_not_taken_for_a_slope(f, dtype):
+    assert check(*call(f, randn(40, 500, dtype=dtype), sealed=True)).verdict != "fail"

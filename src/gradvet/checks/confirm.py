@@ -10,7 +10,7 @@ from ..measure.stencil import BACKWARD, FORWARD
 from .allowance import allowance
 from .inquiry import Inquiry
 from .other_points import is_within_a_spacing, kink_allowance, wrong_nearby
-from .other_steps import is_saturated, is_staircase, is_unresolved, shortest_witness
+from .other_steps import from_jumps, is_saturated, is_staircase, is_unresolved, shortest_witness
 from .outcome import Fault
 from .witness import FRESH, GROSS, LONG, LONGEST, SIGMAS, Dismissed, confirms
 
@@ -61,12 +61,14 @@ def _mean(readings: list[Reading], *, guarded: bool) -> tuple[float, float]:
     count, slopes = len(readings), [r.residual / r.step for r in readings]
     independent = min(count, AVERAGED if readings[0].step < DISTINCT else count)
     random = _mean_of((max(r.floor, r.scatter) / r.step) ** 2 for r in readings) / independent
+    # What far exceeds the outputs' rounding may be kinks and jumps, which are the same at every step.
+    rough = _mean_of(max(r.lumps**2, (r.scatter**2 - 4 * r.floor**2) / 2, 0.0) / r.step**2 for r in readings)
     third, fourth = (abs(_mean_of(getattr(r, name) / r.step for r in readings)) for name in ("third", "fourth"))
     if guarded:
         fourth = max(fourth - 9 * _mean_of(r.floor / r.step for r in readings), 0.0)
     mean = _mean_of(slopes)
     spread = sum((slope - mean) * (slope - mean) for slope in slopes) / (count - 1) / count
-    return mean, math.sqrt(max(random, readings[0].stencil.variance(third * third, fourth * fourth), spread))
+    return mean, math.sqrt(max(random, rough, readings[0].stencil.variance(third * third, fourth * fourth), spread))
 
 
 def _repeated(line: Line, first: Reading, allowed: float) -> tuple[float, float, Reading] | None:
@@ -99,6 +101,8 @@ def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) ->
         return Dismissed.REFUTED
     allowed = allowance(inquiry, line.claim, line.port, first.dx, share) / first.step
     allowed += kink_allowance(inquiry, line, first)
+    if inquiry.discontinuous:
+        allowed += from_jumps(first) / first.step
     if abs(first.residual) < allowed * first.step + first.sigma:
         return Dismissed.ACCEPTED if first.score > SIGMAS else Dismissed.FAINT
     # Near kinks, a direction that was picked for its residuals lines up with their bias. The claim nearby shows that.

@@ -52,6 +52,7 @@ class Inquiry:
         )
         self.standings = self.outcome.standings
         self.kinks: Vector | None = None  # marks the entries that lie on a kink
+        self.discontinuous = False  # the function itself jumps at some of those
         self.tuning: dict[Port, Tuning] = {}
         self.looked_nearby: set[Port] = set()
         self.neighbours: Neighbours | None = None  # the gradient there, once it has been looked at

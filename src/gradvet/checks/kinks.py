@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..measure.cells import Host
+from ..measure.claims import read
 from ..measure.line import Line
 from ..measure.neighbours import gradient_near, least_jump, nudge
 from ..measure.scales import Scale
+from ..measure.stencil import BACKWARD, CENTRAL, FORWARD, differences
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..terms import Cause, Vector, Verdict
@@ -19,7 +21,7 @@ from .confirm import examine_sides
 from .inquiry import Inquiry
 from .outcome import Fault, Outcome
 from .surroundings import ON_A_KINK
-from .witness import LONG
+from .witness import LONG, SIGMAS
 
 SAMPLES = 8  # pairs of random nearby points, beside those that break ties in order or move them together
 SINGLED_OUT = 4  # entries outside the range of those gradients that are given a nearby point of their own
@@ -148,6 +150,31 @@ def _fault(inquiry: Inquiry, place: int, numbers: tuple[Any, Any, Any], detail: 
     )
 
 
+def _is_borne_out(inquiry: Inquiry, places: Host, *, together: bool) -> bool:
+    """Whether the function's own differences reject the claim for these entries too.
+
+    That is asked in half precision, where the points that are nearest may lie across a pole or an edge.
+    """
+    if not inquiry.precision.half:
+        return True
+    subject, size = inquiry.subject, inquiry.subject.x.shape[0]
+    scale = joined([inquiry.scales[port].of(Scale.OWN) for port in subject.inputs])
+    direction = subject.vector(np.isin(np.arange(size), places)) * float(scale[int(places[0])])
+    gaps = []
+    for stencil in (CENTRAL,) if together else (FORWARD, BACKWARD):
+        step = inquiry.precision.step / 2
+        try:
+            reading = read(
+                inquiry.claim, differences(subject, subject.everything, direction * step, stencil), step, 0 * subject.y
+            )
+        except Outside:
+            return False
+        if reading.rough or reading.score < SIGMAS:
+            return False
+        gaps.append(reading.residual > 0)
+    return len(set(gaps)) == 1
+
+
 def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
     hull = _Hull(inquiry, kinks)
     for count, shift in enumerate(_shifts(inquiry)):
@@ -157,6 +184,8 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
     if not hull.seen:
         return None
     for tie in hull.wrong_ties()[:1]:
+        if not _is_borne_out(inquiry, hull.places[hull.tie == tie], together=True):
+            break
         _, slopes, margin = hull.steady_ties()
         members = hull.places[(hull.tie == tie) & hull.on_kink]
         detail = f"moving the {(hull.tie == tie).sum()} entries tied with this one together has this slope"
@@ -165,6 +194,8 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
     for entry in np.argsort(-excess)[: min(SINGLED_OUT, (excess > 0).sum())]:
         alone = inquiry.subject.vector(np.arange(len(kinks)) == hull.places[entry]) * abs(inquiry.nudges()) * 2
         slopes = np.array([g[entry] for g in (*hull.seen, hull.near(alone), hull.near(-alone)) if g is not None])
+        if not _is_borne_out(inquiry, hull.places[[entry]], together=False):
+            continue
         low, high, claimed = slopes.min(), slopes.max(), hull.claimed[entry]
         if (
             max(low - claimed, claimed - high) > hull.margin()[entry]
@@ -173,7 +204,7 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
         ):
             detail = "it lies outside the range of the slopes on its sides"
             return _fault(inquiry, int(hull.places[entry]), (claimed, (low + high) / 2, (high - low) / 2), detail)
-    if hull.on_kink.sum() > 1 and not (excess > 0).any() and hull.beyond() is not None:
+    if hull.on_kink.sum() > 1 and not inquiry.precision.half and not (excess > 0).any() and hull.beyond() is not None:
         for _ in range(SAMPLES):
             hull.add(2 * inquiry.nudges())
         if (found := hull.beyond()) is not None:

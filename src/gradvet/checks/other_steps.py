@@ -43,6 +43,29 @@ def _is_piecewise_constant(line: Line, witness: Reading, step: float) -> bool:
     return short < long / 2
 
 
+def _swings(line: Line, reading: Reading, gap: float) -> bool:
+    """Whether half-precision outputs jump about enough to explain the residual: no step fits between such jumps."""
+    wild = reading.sigma > 2 * STAIRS * reading.floor and SIGMAS * reading.sigma > abs(gap) * reading.step
+    return wild and line.claim.eps > FLOAT32.eps
+
+
+def from_jumps(reading: Reading) -> float:
+    """The most that the jumps which a step crosses can add to its residual, given their scatter."""
+    crossings = 4 * reading.step * total(indicator(reading.dx != 0, reading.dx))
+    return SIGMAS * reading.scatter * math.sqrt(crossings) if reading.rough else 0.0
+
+
+def _is_trend_of_jumps(longer: Reading, shorter: Reading) -> bool:
+    """Whether a sum over many entries may owe its residual to the jumps that some of them cross at any step.
+
+    Their number grows with the step, so their scatter grows with its root: noise's does not, and kinks' grows faster.
+    """
+    if not shorter.rough or longer.step < 2.5 * shorter.step or not longer.scatter:
+        return False
+    growth = math.log(longer.scatter / shorter.scatter) / math.log(longer.step / shorter.step)
+    return 0.15 < growth < 1.0 and abs(shorter.residual) < from_jumps(shorter)
+
+
 def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> Reading | None:
     """The shortest step that still shows the residual, or None if a shorter one sides with the claim.
 
@@ -55,8 +78,10 @@ def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float)
     if _is_piecewise_constant(line, witness, grain / 8):
         return None
     least = max(4 * SIGMAS * witness.floor / abs(gap), 64 * precision.shortest, grain)
-    if least < step / 4 and confirms(reading := line.at(least), gap):  # then the steps in between have nothing to add
-        return reading
+    if (
+        least < step / 4 and step <= LONG and confirms(reading := line.at(least), gap)
+    ):  # then the steps in between have nothing to add
+        return None if reading is None or _is_trend_of_jumps(witness, reading) else reading
     while (step := step / max(precision.ratio**1.5, 2.0)) >= precision.format.eps / 2**10:
         if (reading := line.at(step)) is None and step >= precision.shortest:
             quietest = 0.0  # there is a pole or an edge within the step
@@ -69,10 +94,10 @@ def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float)
             return None
         if reading.score > SIGMAS and 0.5 < reading.residual / step / gap < 2:
             shortest = reading
-        elif reading.rough and shortest.step > 2 * LONG:
+        elif (reading.rough and shortest.step > 2 * LONG) or _swings(line, reading, gap):
             return None
         quietest, finest = min(quietest, reading.sigma), reading
-        if SIGMAS * reading.floor > abs(gap) * step / max(precision.ratio**0.5, 2.0):
+        if SIGMAS * reading.floor > abs(gap) * step / max(precision.ratio**0.5, 2.0) and step <= precision.step:
             break
     # A function that swings widely, with no slope to speak of, may only have been stepped over, as a sawtooth can be.
     slopeless = abs(shortest.numeric) < SIGMAS * shortest.sigma and (shortest.sigma > 4 * quietest or precision.half)
@@ -83,7 +108,7 @@ def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float)
         and shortest is not finest
         and finest.scatter > shortest.scatter / 2
     )
-    if stairs or (shortest.rough and (slopeless or shortest.step > 2 * LONG)):
+    if stairs or _is_trend_of_jumps(witness, shortest) or (shortest.rough and (slopeless or shortest.step > 2 * LONG)):
         return None
     return shortest
 

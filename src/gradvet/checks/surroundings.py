@@ -8,7 +8,7 @@ from ..measure.neighbours import Neighbours, gradient_near, neighbours
 from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Vector
-from ..vectors import host, indicator, norm, sample, total
+from ..vectors import dot, finite_part, host, indicator, norm, sample, total
 from .inquiry import Inquiry
 
 ON_A_KINK = "lie on a kink"
@@ -63,6 +63,19 @@ def _kinks(inquiry: Inquiry, found: Neighbours, ports: set[Port]) -> Vector | No
     return jumps | ((subject.vector(np.isin(x, host(subject.x[jumps]))) > 0) & found.apart)
 
 
+def _is_discontinuous(inquiry: Inquiry, kinks: Vector, found: Neighbours) -> bool:
+    """Whether the function changes far more across its kinks than the slope on either side accounts for."""
+    subject, claim = inquiry.subject, inquiry.claim
+    shift = 2 * inquiry.nudges() * indicator(kinks, subject.x)
+    try:
+        ahead, behind = (subject(subject.snap(subject.x + s, subject.everything)) for s in (shift, -shift))
+    except Outside:
+        return False
+    change = finite_part(ahead - behind) * claim.weights
+    slopes = norm((abs(claim.slopes) + abs(finite_part(found.ahead)) * claim.unit) * shift)
+    return norm(change) > 6 * slopes + 3 * math.sqrt(dot(claim.grain, indicator(change != 0, change)))
+
+
 def set_aside(inquiry: Inquiry, suspect: Port | None = None) -> bool:
     """Look around, and leave the kinks out of later probes. Returns whether earlier probes no longer apply.
 
@@ -82,6 +95,7 @@ def set_aside(inquiry: Inquiry, suspect: Port | None = None) -> bool:
     kinks = _kinks(inquiry, found, ports)
     if kinks is None:
         return before != [standing.zero for standing in inquiry.standings.values()]
+    inquiry.discontinuous = inquiry.discontinuous or _is_discontinuous(inquiry, kinks, found)
     inquiry.kinks = kinks if inquiry.kinks is None else inquiry.kinks | kinks
     for port in subject.inputs:
         inquiry.skip(port, kinks[port.span], ON_A_KINK)

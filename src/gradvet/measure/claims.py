@@ -94,6 +94,7 @@ class Reading:
     stencil: Stencil
     third: float  # the differences summed with their signs, which shows errors that line up
     fourth: float
+    lumps: float  # the standard deviation from the few outputs that stand out, as at a jump, if all line up
     hidden: float  # the most that outputs which did not move could hide
     frozen: bool  # no output moved
 
@@ -106,6 +107,7 @@ class Reading:
     @property
     def sigma(self) -> float:
         return max(
+            self.lumps,
             self.floor,
             self.scatter,
             math.sqrt(self.stencil.variance(self.third * self.third, self.fourth * self.fourth)),
@@ -126,6 +128,13 @@ class Reading:
         if not self.valid or self.residual == 0:
             return 0.0
         return abs(self.residual) / self.sigma if self.sigma else math.inf
+
+
+def _lumps(claim: Claim, third: Vector, fourth: Vector) -> float:
+    """A jump J within a step adds 7J/12 to the slope and 4J to the differences, whose signs cancel in a sum."""
+    sizes = abs(third) + abs(fourth)
+    large = (sizes > 4 * float(sizes.mean())) & (sizes * sizes > 400 * claim.grain)
+    return dot(sizes, indicator(large, sizes)) / 24 if bool(large.any()) else 0.0
 
 
 def read(claim: Claim, found: Differences, step: float, watched: Vector | None = None) -> Reading:
@@ -156,6 +165,7 @@ def read(claim: Claim, found: Differences, step: float, watched: Vector | None =
         stencil=stencil,
         third=total(third),
         fourth=total(fourth),
+        lumps=_lumps(claim, third, fourth),
         hidden=hidden,
         frozen=total(moved) == 0,
     )

@@ -104,7 +104,7 @@ def _slight(finding: Finding, port: Port) -> float:
     if finding.cause not in (Cause.UNKNOWN, Cause.SCALE) or port.format.eps > FLOAT32.eps or not finding.numeric:
         return 0.0
     size = abs((finding.analytic or 0.0) / finding.numeric - 1)
-    return size if size < SOLVER_SIZED else 0.0
+    return size if size < SOLVER_SIZED / (1 if finding.cause is Cause.UNKNOWN else 3) else 0.0
 
 
 def _findings(inquiries: Sequence[Inquiry]) -> list[Finding]:
