@@ -67,6 +67,7 @@ class Adapter(ABC):
     takes_numpy = False  # its functions can be differentiated at NumPy arrays, after `adopt`
     conjugates = False  # its `vjp` multiplies by Jᵀ, as JAX does, where PyTorch multiplies by Jᴴ
     scopes_float64 = False  # its arrays hold float64 only inside `wide`
+    pulls_again = False  # a Trace can be pulled any number of times
     strided = False  # it has `layouts`
     freezes = False  # a backward pass can tell which inputs are frozen, so that is worth checking
 

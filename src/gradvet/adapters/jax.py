@@ -67,6 +67,7 @@ class Jax(Adapter):
     differentiates = True
     takes_numpy = True
     conjugates = True
+    pulls_again = True
     scopes_float64 = True
 
     def owns(self, value: object) -> bool:

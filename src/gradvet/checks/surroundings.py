@@ -73,7 +73,7 @@ def _is_discontinuous(inquiry: Inquiry, kinks: Vector, found: Neighbours) -> boo
         return False
     change = finite_part(ahead - behind) * claim.weights
     slopes = norm((abs(claim.slopes) + abs(finite_part(found.ahead)) * claim.unit) * shift)
-    return norm(change) > 6 * slopes + 3 * math.sqrt(dot(claim.grain, indicator(change != 0, change)))
+    return norm(change) > 4 * slopes + 3 * math.sqrt(dot(claim.grain, indicator(change != 0, change)))
 
 
 def set_aside(inquiry: Inquiry, suspect: Port | None = None) -> bool:
@@ -95,7 +95,8 @@ def set_aside(inquiry: Inquiry, suspect: Port | None = None) -> bool:
     kinks = _kinks(inquiry, found, ports)
     if kinks is None:
         return before != [standing.zero for standing in inquiry.standings.values()]
-    inquiry.discontinuous = inquiry.discontinuous or _is_discontinuous(inquiry, kinks, found)
+    tries = 4 if subject.y.shape[0] < 8 else 1  # in a sum, jumps of random signs may cancel
+    inquiry.discontinuous = inquiry.discontinuous or any(_is_discontinuous(inquiry, kinks, found) for _ in range(tries))
     inquiry.kinks = kinks if inquiry.kinks is None else inquiry.kinks | kinks
     for port in subject.inputs:
         inquiry.skip(port, kinks[port.span], ON_A_KINK)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from .. import adapters
-from ..adapters.base import Adapter, Function
+from ..adapters.base import Adapter, Function, Trace
 from ..budget import Budget, OutOfTime
 from ..formats import widest
 from ..terms import Native
@@ -52,6 +52,7 @@ class Program:
     inner: tuple[str, ...] = ()  # the modes of the derivatives that the function itself takes, the innermost first
     overwrites: bool = True  # until a call has shown that it leaves its inputs alone
     _staged: Function | None = field(default=None, init=False)
+    _trace: Trace | None = field(default=None, init=False)  # the forward pass at the given point
     _spare: list[Native] | None = field(default=None, init=False)
 
     @cached_property
@@ -134,7 +135,7 @@ class Program:
         except Exception as error:
             if (guarded := self.adapter.guarded(self._staged or self.function, error)) is None:
                 raise
-            self.function, self._staged = guarded, None
+            self.function, self._staged, self._trace = guarded, None, None
         return self.attempt(action, changes)
 
     def runs_frozen(self, active: Sequence[int]) -> bool:
@@ -164,7 +165,10 @@ class Program:
             if self.rules is not None:
                 outputs = self._before_rule(arrays)
                 return read(self.rules.pull(arrays, active, cotangents, self.packed), [True] * len(cotangents), outputs)
-            trace = self.adapter.vjp(self._staged or self.function, arrays, active, self.held)
+            reusable = self.adapter.pulls_again and not changes and list(active) == self.checked
+            trace = self._trace if reusable else None
+            trace = trace or self.adapter.vjp(self._staged or self.function, arrays, active, self.held)
+            self._trace = trace if reusable else self._trace
             return read(dict(zip(active, trace.pull(cotangents), strict=True)), trace.tracked, trace.outputs)
 
         return self._on_own_copies(backward, changes)
