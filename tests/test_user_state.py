@@ -68,7 +68,9 @@ def test_after_a_verdict(wrong, verdict):
 
 
 @pytest.mark.parametrize("wrong", [False, True])
-def test_after_ctrl_c_at_any_call(wrong):
+def test_after_ctrl_c_at_any_call(wrong, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     counter = itertools.count()
     Workshop(wrong, lambda: next(counter)).check()
     calls = next(counter)

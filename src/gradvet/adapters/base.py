@@ -170,8 +170,8 @@ class Adapter(ABC):
         """If `error` says that `function` may not write into its inputs, a form of it that may."""
         return None
 
-    def stage(self, function: Function) -> Function:
-        """A form of `function` that is quicker to call many times."""
+    def stage(self, function: Function, like: Function | None = None) -> Function:
+        """A form of `function` that is quicker to call many times. `like` is such a form of it in another dtype."""
         return function
 
     def call(

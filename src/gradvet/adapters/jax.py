@@ -35,10 +35,10 @@ class _Staged:
     So if its first call compiles anything, it is traced once, and later calls run that trace.
     """
 
-    def __init__(self, eager: Function) -> None:
+    def __init__(self, eager: Function, compiles: bool | None) -> None:
         self.eager = eager
         self.traced: Callable[..., list[Native]] | None = None
-        self._compiles: bool | None = None  # unknown until the first call
+        self._compiles = compiles  # None until the first call shows it
 
     def __call__(self, arrays: list[Native]) -> list[Native]:
         if self._compiles is None:
@@ -121,8 +121,8 @@ class Jax(Adapter):
         children, structure = jax.tree_util.tree_flatten_with_path(value, is_leaf=lambda child: child is not value)
         return [(_key(path[0]), child) for path, child in children], structure.unflatten
 
-    def stage(self, function: Function) -> Function:
-        return _Staged(function)
+    def stage(self, function: Function, like: Function | None = None) -> Function:
+        return _Staged(function, True if isinstance(like, _Staged) and like.traced else None)
 
     def guarded(self, function: Function, error: Exception) -> Function | None:
         return function.eager if isinstance(function, _Staged) and function.traced else None

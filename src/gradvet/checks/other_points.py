@@ -16,6 +16,7 @@ from .surroundings import set_aside
 from .witness import COARSEST_GRAIN, GROSS, SIGMAS, Dismissed
 
 AT_ONCE = 256  # a change within this fraction of the shortest telling step is a jump
+FAINTEST = 1e-5  # and within this step, however coarse the format
 GAUSS = 3**-0.5  # the mean of the slopes at ±this gives the mean over ±1, exactly for a quartic
 TIED = 16  # nearby points that show the slopes around a tie, in forward mode
 
@@ -111,10 +112,11 @@ def wrong_nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
     numeric = total(line.claim.terms(line.direction, line.port.span)) + gap
     margin = min(abs(gap) / 4, max(abs(numeric) / 4, SIGMAS * witness.sigma / witness.step))
     smooth = not witness.rough and abs(witness.numeric) > SIGMAS * witness.sigma
-    if smooth and witness.step <= 8 * precision.shortest and total(indicator(witness.dx != 0, witness.dx)) >= 8:
+    smooth = smooth and not line.stencil.side and norm(within[0] - within[1]) < norm(within[0]) / 4
+    if smooth and witness.step <= 4 * precision.shortest and total(indicator(witness.dx != 0, witness.dx)) >= 8:
         beside: tuple[float, float] | None = total(within[0]), total(within[1])
     else:
-        beside = slopes_near(line, min(nudge(precision), min(witness.step, precision.step) / AT_ONCE))
+        beside = slopes_near(line, min(nudge(precision), witness.step / AT_ONCE, FAINTEST))
     if beside is None:
         return Dismissed.REFUTED
     # A claim that changes wildly from one spacing to the next, while the function has one clear slope, is mostly noise.

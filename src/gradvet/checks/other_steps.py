@@ -131,8 +131,8 @@ def is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
         if (reading := line.at(step)) is None:
             break
         if reading.sigma > ratio**4 * before.sigma:  # faster than any smooth function's differences grow
-            leapt = True
-            jumped = jumped or (swallowed and not witness.frozen and reading.sigma > abs(gap) * step / SIGMAS)
+            leapt, quiet = True, before.sigma < 2 * before.floor
+            jumped = jumped or (swallowed and quiet and not witness.frozen and reading.sigma > abs(gap) * step / SIGMAS)
             if step <= COARSEST_GRAIN * ratio and abs(gap) * step / 64 < reading.sigma < (
                 coarsest if witness.frozen else abs(gap) * COARSEST_GRAIN
             ):

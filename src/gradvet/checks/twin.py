@@ -84,10 +84,12 @@ class Twin:
         blur = BLUR * math.sqrt(total(claim.grain) / port.size * min(outputs / port.size, 1.0)) / claim.unit
         if outputs >= 4 * port.size and blur * norm(inverse) < norm(sizes) / 3:
             blur /= 4  # an entry that feeds many outputs, to clear effect, is not saturated in most of them
+        # Where a few outputs hold all the size, as in a saturated softmax, so does the rounding that they hand back.
+        most = 2 * BLUR * math.sqrt(peak(claim.grain)) * min(outputs / port.size, 1.0) / claim.unit
         relative = max(inquiry.standard.rounding, 2 * min(inquiry.noise.forward, inquiry.standard.excusable))
-        whole = relative * norm(sizes) + blur * norm(inverse)
+        whole = relative * norm(sizes) + max(blur * norm(inverse), most * peak(inverse))
         typical = xp.clip(float((sizes * scale).mean()) * inverse, None, float(sizes.mean()))
-        return OUTLIER * relative * (sizes + typical) + blur * inverse + port.format.least, whole
+        return OUTLIER * relative * (sizes + typical) + max(blur, most) * inverse + port.format.least, whole
 
     def _judged(
         self, claim: Claim, port: Port, error: Vector, exact: Vector, count: int

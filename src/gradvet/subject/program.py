@@ -51,6 +51,7 @@ class Program:
     wide: bool = False
     inner: tuple[str, ...] = ()  # the modes of the derivatives that the function itself takes, the innermost first
     overwrites: bool = True  # until a call has shown that it leaves its inputs alone
+    staged_like: Function | None = None  # the staged form of the program that this one widens
     _staged: Function | None = field(default=None, init=False)
     _trace: Trace | None = field(default=None, init=False)  # the forward pass at the given point
     _spare: list[Native] | None = field(default=None, init=False)
@@ -124,7 +125,7 @@ class Program:
     def start(self, read: Callable[[list[Native]], T]) -> T:
         """The first call, at the given point. It learns what the function writes to, and what state it uses."""
         with nullcontext() if self.wide else self.state.watch():
-            self._staged = self.adapter.stage(self.function) if self.rules is None else None
+            self._staged = self.adapter.stage(self.function, self.staged_like) if self.rules is None else None
             result, self.overwrites = self._adapting(self._watched(lambda arrays: read(self._call(arrays))), {})
         return result
 
@@ -228,7 +229,9 @@ class Program:
                 slot.adapter.cast(value, widest(slot.dtype)) if slot.floating else value
                 for slot, value in zip(self.slots, self.values, strict=True)
             ]
-        return replace(self, values=values, scope=self.adapter.wide, wide=True, overwrites=True)
+        return replace(
+            self, values=values, scope=self.adapter.wide, wide=True, overwrites=True, staged_like=self._staged
+        )
 
     def derivative(self, mode: str, seeds: list[Native]) -> "Program":
         """The function (x, seeds) -> J(x)ᵀ·seeds, or J(x)·seeds in forward mode. Checking it checks one order more."""
