@@ -98,9 +98,8 @@ def _copying(trial: _Trial) -> None:
 
 
 def _layouts(trial: _Trial) -> None:
-    layouts = trial.adapter.layouts(trial.array(X))
-    trial.expect(layouts["strided"], trial.number(X))
-    trial.expect(layouts["broadcast"], np.full(X.shape, trial.number(X)[0, 0]))
+    trial.expect(trial.adapter.laid_out(trial.array(X), "strided"), trial.number(X))
+    trial.expect(trial.adapter.laid_out(trial.array(X), "broadcast"), np.full(X.shape, trial.number(X)[0, 0]))
 
 
 def _verdicts(trial: _Trial) -> None:

@@ -68,7 +68,7 @@ class Adapter(ABC):
     conjugates = False  # its `vjp` multiplies by Jᵀ, as JAX does, where PyTorch multiplies by Jᴴ
     scopes_float64 = False  # its arrays hold float64 only inside `wide`
     pulls_again = False  # a Trace can be pulled any number of times
-    strided = False  # it has `layouts`
+    strided = False  # it has `laid_out`
     freezes = False  # a backward pass can tell which inputs are frozen, so that is worth checking
 
     @abstractmethod
@@ -155,12 +155,12 @@ class Adapter(ABC):
         """Take note of the state, given the function and its arguments' other leaves, and the closed-over arrays."""
         return State()
 
-    def layouts(self, array: Native) -> dict[str, Native]:
-        """The same values "strided", and the first value repeated by a zero stride, "broadcast".
+    def laid_out(self, array: Native, layout: str) -> Native:
+        """The same values if `layout` is "strided", or the first one repeated by a zero stride if it is "broadcast".
 
         Both lie in a buffer large enough that a kernel which ignores strides reads wrong values and does not crash.
         """
-        return {}
+        return array
 
     def refuses(self, error: Exception) -> bool:
         """Whether `error` says that the framework does not differentiate with respect to some input."""

@@ -63,10 +63,10 @@ class CuPy(Adapter):
         with array.device:
             array[...] = values
 
-    def layouts(self, array: Native) -> dict[str, Native]:
+    def laid_out(self, array: Native, layout: str) -> Native:
         with array.device:
             wider = cupy.stack([array, -array], -1)
-            return {"strided": wider[..., 0], "broadcast": cupy.broadcast_to(wider.reshape(-1)[:1], array.shape)}
+            return cupy.broadcast_to(wider.reshape(-1)[:1], array.shape) if layout == "broadcast" else wider[..., 0]
 
 
 ADAPTER = CuPy

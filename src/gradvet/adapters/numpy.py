@@ -115,9 +115,9 @@ class NumPy(Adapter):
     def state(self, values: Sequence[object], held: Sequence[Native]) -> State:
         return Generators(values)
 
-    def layouts(self, array: Native) -> dict[str, Native]:
+    def laid_out(self, array: Native, layout: str) -> Native:
         wider = np.ascontiguousarray(np.stack([array.T, -array.T], -1))
-        return {"strided": wider[..., 0].T, "broadcast": np.broadcast_to(wider.reshape(-1)[:1], array.shape)}
+        return np.broadcast_to(wider.reshape(-1)[:1], array.shape) if layout == "broadcast" else wider[..., 0].T
 
 
 ADAPTER = NumPy

@@ -204,13 +204,13 @@ class Torch(Adapter):
     def state(self, values: Sequence[object], held: Sequence[Native]) -> State:
         return TorchState(values, held)
 
-    def layouts(self, array: Native) -> dict[str, Native]:
+    def laid_out(self, array: Native, layout: str) -> Native:
+        if layout == "broadcast":
+            memory = -array.reshape(-1)
+            memory[0] *= -1
+            return memory.as_strided(array.shape, [0] * array.ndim)
         backwards = tuple(reversed(range(array.ndim)))
-        wider = torch.stack([array.permute(backwards), -array.permute(backwards)], -1)
-        return {
-            "strided": wider[..., 0].permute(backwards),
-            "broadcast": wider.as_strided(array.shape, [0] * array.ndim),
-        }
+        return array.new_zeros((*array.shape[::-1], 2))[..., 0].permute(backwards).copy_(array)
 
     def refuses(self, error: Exception) -> bool:
         return REFUSAL.search(str(error)) is not None

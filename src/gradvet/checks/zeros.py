@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from ..measure.claims import Claim, Reading, finite_claim, read
 from ..measure.line import Line
 from ..measure.scales import Scale
@@ -9,7 +11,7 @@ from ..measure.stencil import ROUNDING, Differences, differences, spacing
 from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Vector
-from ..vectors import finite_part, indicator, norm, peak, total
+from ..vectors import at_least, finite_part, indicator, norm, peak, sample, total
 from . import power
 from .confirm import examine
 from .inquiry import Inquiry
@@ -31,12 +33,13 @@ def _steps(inquiry: Inquiry, port: Port) -> list[tuple[Scale, float]]:
 def _matched(inquiry: Inquiry, found: Differences, counted: Vector) -> Vector | None:
     """A cotangent on the outputs that clearly move, with the signs of their slopes."""
     stencil, xp = found.stencil, inquiry.subject.xp
-    error = xp.maximum(
-        math.sqrt(stencil.third + stencil.both) * abs(found.third) + math.sqrt(stencil.fourth) * abs(found.fourth),
-        ROUNDING * spacing(inquiry.subject),
+    scatter = finite_part(
+        math.sqrt(stencil.third + stencil.both) * abs(found.third) + math.sqrt(stencil.fourth) * abs(found.fourth)
     )
+    # Among many noisy outputs, some have small differences by luck.
+    error = xp.maximum(at_least(scatter, float(np.median(sample(scatter)))), ROUNDING * spacing(inquiry.subject))
     scores = finite_part(xp.clip(abs(found.dy) / error, None, 1e4)) * counted
-    if (top := peak(scores)) < STANDS_OUT:
+    if (top := peak(scores)) < STANDS_OUT + math.log10(scores.shape[0]) / 2:
         return None
     chosen = indicator(scores >= max(STANDS_OUT, top / 2), scores)
     return chosen * xp.sign(finite_part(found.dy)) * abs(inquiry.signed(scores.shape[0]))
@@ -90,6 +93,8 @@ def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
     pattern = pattern if zero is None else pattern * indicator(zero, pattern)
     (_, longest), readings = (steps := _steps(inquiry, port))[0], []
     still = _still(inquiry, port, pattern * inquiry.scale(port) * longest, claim)
+    if inquiry.subject.is_large and not whole:
+        steps = steps[:1]
     if still:
         steps = [(Scale.UNIT, longest)] if Scale.UNIT in inquiry.scales[port].choices and whole else []
     for kind, step in steps:

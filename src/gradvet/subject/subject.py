@@ -218,12 +218,12 @@ class Subject:
     ) -> Pulled:
         """The gradient of `cotangent · y`. An error propagates at the given point, and is Outside at any other.
 
-        `layout` names one of `Adapter.layouts`. Only with `inspect` are `repeats` and `cotangent_kept` measured.
+        For `layout`, see `Adapter.laid_out`. Only with `inspect` are `repeats` and `cotangent_kept` measured.
         """
         given = self.natives(self._conventional(cotangent, self.outputs), self.outputs)
         if layout is not None:
             given = [
-                p.adapter.layouts(u).get(layout, u) if p.size > p.parts else u
+                p.adapter.laid_out(u, layout) if p.size > p.parts else u
                 for p, u in zip(self.outputs, given, strict=True)
             ]
         if span is not None and self.is_large and self.program.rules is None:  # only the span's part is then of use
