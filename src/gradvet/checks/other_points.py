@@ -121,8 +121,9 @@ def wrong_nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
         return Dismissed.REFUTED
     # A claim that changes wildly from one spacing to the next, while the function has one clear slope, is mostly noise.
     clear = min(abs(witness.numeric), abs(witness.residual)) > 4 * SIGMAS * witness.sigma
-    erratic = max(abs(slope - numeric + gap) for slope in beside) > abs(gap) / 8
+    noise = 0.0 if inquiry.neighbours is None else inquiry.neighbours.noise.get(line.port, 0.0)
+    erratic = noise * norm(line.direction) > abs(gap) / 8 and not line.stencil.side
     jumps = all(abs(slope - numeric) < margin for slope in beside)
-    if clear and erratic and not jumps and inquiry.neighbours is not None and not precision.half:
+    if clear and erratic and not jumps and not precision.half:
         return True
     return False if jumps and (not witness.rough or witness.score > 4 * SIGMAS) else Dismissed.REFUTED

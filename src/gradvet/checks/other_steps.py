@@ -44,9 +44,13 @@ def _is_piecewise_constant(line: Line, witness: Reading, step: float) -> bool:
 
 
 def _swings(line: Line, reading: Reading, gap: float) -> bool:
-    """Whether half-precision outputs jump about enough to explain the residual: no step fits between such jumps."""
+    """Whether the outputs jump about enough to explain the residual.
+
+    That refutes it in half precision, where no step fits between such jumps, and on one side, whose points leave out
+    all that happens within the first step.
+    """
     wild = reading.sigma > 2 * STAIRS * reading.floor and SIGMAS * reading.sigma > abs(gap) * reading.step
-    return wild and line.claim.eps > FLOAT32.eps
+    return wild and (line.claim.eps > FLOAT32.eps or line.stencil.side != 0)
 
 
 def from_jumps(reading: Reading) -> float:
