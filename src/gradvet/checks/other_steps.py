@@ -82,9 +82,8 @@ def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float)
     if _is_piecewise_constant(line, witness, grain / 8):
         return None
     least = max(4 * SIGMAS * witness.floor / abs(gap), 64 * precision.shortest, grain)
-    if (
-        least < step / 4 and step <= LONG and confirms(reading := line.at(least), gap)
-    ):  # then the steps in between have nothing to add
+    # If the shortest step that could show it does, the steps in between have nothing to add.
+    if least < step / 4 <= LONG / 4 and not line.stencil.side and confirms(reading := line.at(least), gap):
         return None if reading is None or _is_trend_of_jumps(witness, reading) else reading
     while (step := step / max(precision.ratio**1.5, 2.0)) >= precision.format.eps / 2**10:
         if (reading := line.at(step)) is None and step >= precision.shortest:
