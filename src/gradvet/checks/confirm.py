@@ -9,9 +9,10 @@ from ..measure.line import Line
 from ..measure.stencil import BACKWARD, FORWARD
 from .allowance import allowance
 from .inquiry import Inquiry
+from .longer_steps import is_saturated, is_staircase, is_unresolved
 from .other_points import is_within_a_spacing, kink_allowance, wrong_nearby
-from .other_steps import from_jumps, is_saturated, is_staircase, is_unresolved, shortest_witness
 from .outcome import Fault
+from .shorter_steps import from_jumps, shortest_witness
 from .witness import FRESH, GROSS, LONG, LONGEST, SIGMAS, Dismissed, confirms
 
 WORTH_REPEATING = 1.8  # a single reading's score from which the mean of several can reach SIGMAS

@@ -22,3 +22,12 @@ class Dismissed(Enum):
 def confirms(reading: Reading | None, gap: float) -> bool:
     """Whether a reading shows, by itself, about the same residual of `gap` per unit step."""
     return reading is not None and reading.score > SIGMAS and 0.8 < reading.residual / reading.step / gap < 1.25
+
+
+def departs(reading: Reading | None, gap: float, share: float) -> bool:
+    """Whether a reading's residual is clearly less than `gap` per unit step: at most `share` of it."""
+    if reading is None:
+        return False
+    slope = (reading.numeric - reading.analytic) / reading.step
+    blur = 3 * reading.sigma + (reading.hidden if reading.frozen else 0.0)
+    return -1 < slope / gap < share and abs(slope - gap) > blur / reading.step
