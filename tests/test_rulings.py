@@ -155,6 +155,16 @@ def test_a_warp_at_the_identity_has_every_pixel_on_a_kink(seed, summed, dtype):
     assert check(warp, image, identity, seed=seed).verdict != "fail"
 
 
+@pytest.mark.parametrize(("dtype", "size", "factor"), [(np.float64, 5, 1e200), (np.float32, 50_000, 1e30)])
+def test_a_gradient_too_large_to_square_fails(dtype, size, factor):
+    fails(np.sin, np.linspace(0, 1, size, dtype=dtype), vjp=lambda u, x: u * np.cos(x) * dtype(factor))
+
+
+def test_what_cancelling_terms_leave_of_a_zero_gradient_is_no_fault():
+    x, weight, bias = (torch.tensor([value]) for value in (-6.1, -3.1, 0.4))
+    assert check(torch.nn.functional.layer_norm, x, [1], weight, bias).verdict != "fail"
+
+
 class TestJumps:
     @both_widths
     @pytest.mark.parametrize("jump", [torch.floor, torch.sign, torch.frac, lambda x: torch.where(x > 0, x + 1, x)])

@@ -14,6 +14,7 @@ from .inquiry import Inquiry
 ON_A_KINK = "lie on a kink"
 ALL_NOISE = 0.4  # a gradient may be mere rounding error if other roundings change this share of its entries
 TIED = 10  # nearby points that must show nothing new where entries are tied: 3⁻¹⁰ to miss a tie of three
+NEGLIGIBLE = 30  # times the excusable error of the largest gradient: what terms that cancel may leave in another
 NEW = 0.02  # the share by which a point must add to the known kinks to count as news
 
 
@@ -37,7 +38,7 @@ def _mark_mere_noise(inquiry: Inquiry, found: Neighbours) -> None:
     effects = {port: norm(inquiry.claim.slopes[port.span] * inquiry.scale(port)) for port in inquiry.subject.inputs}
     others = max((effect for port, effect in effects.items() if port not in noisy), default=0.0)
     for port in noisy:
-        beside_others = not inquiry.precision.half and effects[port] <= inquiry.standard.excusable * others
+        beside_others = not inquiry.precision.half and effects[port] <= NEGLIGIBLE * inquiry.standard.excusable * others
         if beside_others or effects[port] <= 8 * least_change(inquiry, port):
             inquiry.standings[port].zero, inquiry.standings[port].bound = True, math.inf
 

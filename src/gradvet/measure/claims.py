@@ -29,7 +29,10 @@ class Claim:
         self.cotangent = cotangent
         self.gradient = gradient
         self.beside = beside
-        size = subject.y_peak or peak(gradient) or 1.0
+        # A gradient that is wrong by many orders of magnitude must not overflow when its changes are squared.
+        steepest, roomy = peak(gradient), math.sqrt(float(subject.xp.finfo(gradient.dtype).max)) / SAFE
+        change = steepest / roomy * min(subject.x_peak, 1.0)
+        size = max(subject.y_peak or steepest or 1.0, change * SAFE if change > subject.y_peak else 0.0)
         self.unit = (
             1.0 if 1 / SAFE < size < SAFE else 1 / power_of_two(max(size, subject.xp.finfo(gradient.dtype).tiny))
         )
