@@ -40,7 +40,7 @@ def cases(every: int, offset: int, samples: int) -> Iterator[Case]:
         )
         for index, made, call in islice(usable, samples):
             for fault in (None, "scale"):
-                module = info.module_cls(*made.args, **made.kwargs).train()
+                module = info.module_cls(*made.args, **made.kwargs).float().train()
                 module(*call.args, **call.kwargs)  # gives a lazy module its parameters
                 if fault:
                     module.register_forward_hook(lambda _, __, out: tree_map_only(torch.Tensor, overstated, out))

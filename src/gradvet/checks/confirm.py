@@ -60,7 +60,9 @@ def _mean(readings: list[Reading], *, guarded: bool) -> tuple[float, float]:
     could hide behind that, so it is discounted only if the line is `guarded` by the claim at nearby points.
     """
     count, slopes = len(readings), [r.residual / r.step for r in readings]
-    independent = min(count, AVERAGED if readings[0].step < DISTINCT else count)
+    independent = min(
+        len({r.analytic or r.numeric for r in readings}), AVERAGED if readings[0].step < DISTINCT else count
+    )
     random = _mean_of((max(r.floor, r.scatter) / r.step) ** 2 for r in readings) / independent
     # What far exceeds the outputs' rounding may be kinks and jumps, which are the same at every step.
     rough = _mean_of(max(r.lumps**2, (r.scatter**2 - 4 * r.floor**2) / 2, 0.0) / r.step**2 for r in readings)
@@ -96,7 +98,8 @@ def _repeated(line: Line, first: Reading, allowed: float) -> tuple[float, float,
 
 def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) -> Fault | Dismissed:
     """`first` is the reading that raised the suspicion. For `share`, see `allowance`."""
-    if first.score < WORTH_REPEATING:
+    # Any rounding inside the function can swallow a step of a spacing or two.
+    if first.score < WORTH_REPEATING or (first.frozen and first.step < 1.5 * inquiry.precision.shortest):
         return Dismissed.FAINT
     if is_saturated(line, first) or is_unresolved(inquiry, line, first):
         return Dismissed.REFUTED
