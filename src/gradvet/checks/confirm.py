@@ -63,6 +63,8 @@ def _mean(readings: list[Reading], *, guarded: bool) -> tuple[float, float]:
     independent = min(
         len({r.analytic or r.numeric for r in readings}), AVERAGED if readings[0].step < DISTINCT else count
     )
+    if all(r.hidden > r.floor and abs(r.numeric) < abs(r.analytic) / 2 for r in readings):
+        independent = 1  # outputs that stay put hide the same change each time
     random = _mean_of((max(r.floor, r.scatter) / r.step) ** 2 for r in readings) / independent
     # What far exceeds the outputs' rounding may be kinks and jumps, which are the same at every step.
     rough = _mean_of(max(r.lumps**2, (r.scatter**2 - 4 * r.floor**2) / 2, 0.0) / r.step**2 for r in readings)
