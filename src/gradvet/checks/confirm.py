@@ -53,7 +53,7 @@ def _mean_of(values: Iterable[float]) -> float:
     return sum(listed) / len(listed)
 
 
-def _mean(readings: list[Reading], *, guarded: bool) -> tuple[float, float]:
+def _mean(readings: list[Reading], shortest: float, *, guarded: bool) -> tuple[float, float]:
     """The residual per unit step, and its standard deviation. Errors that line up do not average out.
 
     Every fourth difference holds 6 times the rounding of the value at the point, which the slope is free of. A kink
@@ -63,8 +63,11 @@ def _mean(readings: list[Reading], *, guarded: bool) -> tuple[float, float]:
     independent = min(
         len({r.analytic or r.numeric for r in readings}), AVERAGED if readings[0].step < DISTINCT else count
     )
-    if all(r.hidden > r.floor and abs(r.numeric) < abs(r.analytic) / 2 for r in readings):
-        independent = 1  # outputs that stay put hide the same change each time
+    # Steps of a spacing or two round to the same points, and outputs that stay put hide the same change each time.
+    if readings[0].step < 2 * shortest or all(
+        r.hidden > r.floor and abs(r.numeric) < abs(r.analytic) / 2 for r in readings
+    ):
+        independent = 1
     random = _mean_of((max(r.floor, r.scatter) / r.step) ** 2 for r in readings) / independent
     # What far exceeds the outputs' rounding may be kinks and jumps, which are the same at every step.
     rough = _mean_of(max(r.lumps**2, (r.scatter**2 - 4 * r.floor**2) / 2, 0.0) / r.step**2 for r in readings)
@@ -89,7 +92,7 @@ def _repeated(line: Line, first: Reading, allowed: float) -> tuple[float, float,
             if min(first.score, reading.score) > 5 * GROSS and confirms(first, slope) and abs(slope) > 2 * allowed:
                 return slope, reading.sigma / reading.step, reading
         if len(readings) >= 2:
-            mean, sigma = _mean(readings, guarded=line.claim.subject.program.portable)
+            mean, sigma = _mean(readings, 2 * line.port.format.eps, guarded=line.claim.subject.program.portable)
             # Few readings estimate their own noise poorly, so they must stand further out.
             if abs(mean) - allowed > SIGMAS * sigma * (5.0 if len(readings) < 3 else 2.0 if len(readings) < 5 else 1.0):
                 return mean, sigma, readings[0]

@@ -26,6 +26,7 @@ from .witness import LONG, SIGMAS
 SAMPLES = 8  # pairs of random nearby points, beside those that break ties in order or move them together
 SINGLED_OUT = 4  # entries outside the range of those gradients that are given a nearby point of their own
 CLEAR = 16  # usual steps by which a point is moved, so that differences there do not reach the kink
+APART = 2.0**-8  # and at least this far, so that two entries of a tie seldom land within a step of each other
 
 
 class _Hull:
@@ -222,7 +223,12 @@ def check(inquiry: Inquiry, check_elsewhere: Callable[[Subject, list[Port]], Out
     if not (ports := [port for port in ports if inquiry.standings[port].fault is None]):
         return
     scale = joined([inquiry.scales[port].of(Scale.TYPICAL) for port in subject.inputs])
-    shift = indicator(kinks, scale) * scale * inquiry.signed(scale.shape[0]) * min(CLEAR * inquiry.precision.step, LONG)
+    shift = (
+        indicator(kinks, scale)
+        * scale
+        * inquiry.signed(scale.shape[0])
+        * min(max(CLEAR * inquiry.precision.step, APART), LONG)
+    )
     # Half precision finds a few kinks in any large rectified network. The other entries vouch for their sides.
     standings = inquiry.standings
     ports = [
