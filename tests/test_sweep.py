@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from verdicts import custom, off
 
 import gradvet
 from gradvet.runners.shared import shared
@@ -20,21 +21,13 @@ SHAPES = {"rows": range(1, 40), "cols": range(1, 2000)}
 
 
 def faulty(is_wrong):
-    class Square(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            ctx.save_for_backward(x)
-            return x * x
+    def backward(g, x):
+        out = 2 * x * g
+        if is_wrong(x):
+            out[:, -1] = 0
+        return out
 
-        @staticmethod
-        def backward(ctx, g):
-            (x,) = ctx.saved_tensors
-            out = 2 * x * g
-            if is_wrong(x):
-                out[:, -1] = 0
-            return out
-
-    return Square.apply
+    return custom(torch.square, backward)
 
 
 def matrix(rows, cols=3, dtype=torch.float64):
@@ -158,6 +151,13 @@ def test_the_options_of_check_reach_every_case():
     axes = {"n": [3], "workers": 0}
     assert gradvet.sweep(f, lambda **choice: jnp.linspace(1, 2, choice["n"]), **axes)
     assert gradvet.sweep(f, lambda **choice: jnp.linspace(1, 2, choice["n"]), order=2, **axes).verdict == "fail"
+
+
+def test_options_given_as_iterators_last_for_every_case():
+    layer = torch.nn.Linear(3, 2, dtype=torch.float64)
+    options = {"params": layer.parameters(), "modes": iter(["reverse"]), "workers": 0}
+    result = gradvet.sweep(lambda x: x @ off(layer.weight).T, matrix, rows=[1, 2], **options)
+    assert [case.status for case in result.cases] == ["fail", "fail"]
 
 
 def test_a_failure_that_other_probes_do_not_repeat_is_no_alarm():

@@ -36,9 +36,12 @@ MOST_ORDER = 6  # each order doubles the inputs
 
 
 def require_number(name: str, value: Any, *, zero: bool) -> None:
-    if value is not None and (not isinstance(value, Real) or isinstance(value, bool)):
+    """None stands for the default. `zero` says whether that is allowed, beside positive numbers."""
+    if value is None:
+        return
+    if not isinstance(value, Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if value is not None and not (float(value) > 0 or (zero and value == 0)):
+    if not (float(value) > 0 or (zero and value == 0)):
         raise ValueError(f"{name} must be {'zero or more' if zero else 'positive'}, not {value!r}")
 
 
@@ -46,9 +49,8 @@ def require_whole(name: str, value: Any, least: int, most: float = math.inf) -> 
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not least <= int(value) <= most:
-        raise ValueError(
-            f"{name} must be {f'from {least} to {most}' if most < math.inf else f'{least} or more'}, not {value}"
-        )
+        allowed = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be {allowed}, not {value}")
 
 
 def _instead(name: str, names: list[str]) -> str:
@@ -56,9 +58,10 @@ def _instead(name: str, names: list[str]) -> str:
     step = next((known for known in ("step", "steps") if known in names), None)
     if name in STEPS:
         return "steps are measured, not chosen" if step is None else f"the step is {step}="
-    if close := get_close_matches(name, names, 1, 0.8):
-        return HABITS.get(name, f"did you mean {close[0]}=?")
-    return HABITS.get(name, "keyword arguments for f go in kwargs={...}")
+    if name in HABITS:
+        return HABITS[name]
+    close = get_close_matches(name, names, 1, 0.8)
+    return f"did you mean {close[0]}=?" if close else "keyword arguments for f go in kwargs={...}"
 
 
 def _slip(call: Call) -> str | None:
@@ -105,6 +108,9 @@ class Options:
         return cls(**given)
 
     def __post_init__(self) -> None:
+        for name in ("params", "wrt", "modes"):
+            if isinstance(value := getattr(self, name), Iterator):  # `model.parameters()` must last for a second check
+                object.__setattr__(self, name, list(value))
         require_number("rtol", self.rtol, zero=True)
         if self.rtol == math.inf:
             raise ValueError("rtol must be finite, or it would accept any gradient")

@@ -11,7 +11,7 @@ from ..adapters.storage import storage
 from ..reports import snapshot
 from ..reports.report import Report
 from ..subject import tree
-from ..subject.call import Parts
+from ..subject.call import Call, Parts
 from ..subject.tree import Keys
 from .capture import PYTHON, Member, leaves, members
 from .check import check
@@ -23,23 +23,23 @@ RULES = ("grad", "jac", "vjp", "jvp")
 
 @contextmanager
 def _reading(path: object) -> Iterator[None]:
+    """Names the file in whatever goes wrong while its values are rebuilt."""
     try:
         yield
     except NotSaved as error:
         raise TypeError(f"{path}: {error}") from None
     except (ValueError, TypeError, LookupError, RuntimeError, AssertionError, MemoryError, ImportError) as error:
-        advice = '. Try device="cpu"' if "has no device" in str(error) else ""
-        what = "cannot be replayed here" if advice or isinstance(error, ImportError) else "is damaged"
-        raise ValueError(f"{path} {what}: {error}{advice}") from None
+        if "has no device" in str(error):
+            raise ValueError(f'{path} cannot be replayed here: {error}. Try device="cpu"') from None
+        what = "cannot be replayed here" if isinstance(error, ImportError) else "is damaged"
+        raise ValueError(f"{path} {what}: {error}") from None
 
 
 def _options(saved: Mapping[str, Any], unpacker: Unpacker, given: Mapping[str, Any]) -> dict[str, Any]:
     """The saved options under the given ones. Any hand-written rule replaces the saved one."""
     replaced = {*given, *(RULES if any(rule in given for rule in RULES) else ())}
-    if code := [name for name, node in saved.items() if node is None and name not in replaced]:
-        raise NotSaved(
-            f"the check had {', '.join(f'{name}=' for name in code)}, which a file cannot hold: give it again"
-        )
+    if code := [f"{name}=" for name, node in saved.items() if node is None and name not in replaced]:
+        raise NotSaved(f"the check had {', '.join(code)}, which a file cannot hold: give it again")
     return {name: unpacker.unpack(node) for name, node in saved.items() if name not in replaced} | dict(given)
 
 
@@ -50,6 +50,11 @@ def _filled(value: Any, keys: Keys, state: dict[str, Any]) -> Any:
     return tree.builder(value, keys, {inner: place for place, inner in enumerate(found)})(arrays)
 
 
+def _sort_of(array: Any) -> str:
+    owner = adapters.owner(array)
+    return "no array" if owner is None else f"{owner.name} {owner.dtype(array)} {owner.shape(array)}"
+
+
 def _lend(path: str, member: Member, value: Any, undo: ExitStack) -> None:
     """Put a saved value into the user's object until `undo` closes."""
     adapter = adapters.owner(member.value)
@@ -57,14 +62,22 @@ def _lend(path: str, member: Member, value: Any, undo: ExitStack) -> None:
         assert member.store is not None
         undo.callback(member.store.set_module_state(member.module, member.name, value))
         return
-    ours, theirs = [
-        f"{owner.name} {owner.dtype(array)} {owner.shape(array)}" if (owner := adapters.owner(array)) else "no array"
-        for array in (value, member.value)
-    ]
-    if ours != theirs:
-        raise ValueError(f"{path} was saved as {ours}, but here it is {theirs}")
+    if _sort_of(value) != _sort_of(member.value):
+        raise ValueError(f"{path} was saved as {_sort_of(value)}, but here it is {_sort_of(member.value)}")
     undo.callback(adapter.assign, member.value, adapter.dense(member.value))
     adapter.assign(member.value, adapter.dense(value))
+
+
+def _lend_state(call: Call, state: Mapping[str, Any], undo: ExitStack) -> None:
+    """Put the saved values into the call's modules and `params`."""
+    roots = {"args": call.args, "kwargs": call.kwargs}
+    objects = {leaf.keys: leaf.value for name, root in roots.items() for leaf in tree.leaves(root, (name,))}
+    here = dict(members(Parts(call), objects))
+    for path, value in state.items():
+        if path in here:
+            _lend(path, here[path], value, undo)
+        elif adapters.owner(value) is not None:
+            raise ValueError(f"the saved call had {path}, and this one has none: is f built in the same way?")
 
 
 def _lend_generators(saved: Mapping[str, Any], unpacker: Unpacker, undo: ExitStack) -> None:
@@ -97,13 +110,13 @@ def replay(
         raise TypeError(
             f"replay needs f, since a file is never trusted to name code; this one names {saved.function!r}"
         )
-    options = {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
     given = {name.replace('"', "'"): value for name, value in (given or {}).items()}
     unpacker = Unpacker(saved.arrays, saved.layouts, given, device)
     with ExitStack() as undo:
         with _reading(path):
             for framework in {layout.framework for layout in saved.layouts}:
-                undo.enter_context(storage(framework).scope([a for a in saved.layouts if a.framework == framework]))
+                layouts = [layout for layout in saved.layouts if layout.framework == framework]
+                undo.enter_context(storage(framework).scope(layouts))
             args = tuple(unpacker.unpack(saved.args))
             if "kwargs" not in options:
                 options["kwargs"] = dict(unpacker.unpack(saved.kwargs))
@@ -114,12 +127,6 @@ def replay(
             raise ValueError(f"given: the saved call has no object at {', '.join(unused)}")
         f, args = _filled(f, ("params",), state), _filled(args, ("args",), state)
         options["kwargs"] = _filled(options["kwargs"], ("kwargs",), state)
-        roots = {"args": args, "kwargs": options["kwargs"]}
-        objects = {leaf.keys: leaf.value for name, root in roots.items() for leaf in tree.leaves(root, (name,))}
-        here = dict(members(Parts(Options.parse(options).call(f, args)), objects))
-        for where, value in state.items():
-            if where in here:
-                _lend(where, here[where], value, undo)
-            elif adapters.owner(value) is not None:
-                raise ValueError(f"the saved call had {where}, and this one has none: is f built in the same way?")
-        return check(f, *args, **options)
+        chosen = Options.parse(options)
+        _lend_state(chosen.call(f, args), state, undo)
+        return check(f, *args, **vars(chosen))
