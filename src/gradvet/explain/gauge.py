@@ -180,7 +180,7 @@ def _inquiry_of(inquiry: Inquiry, fault: Fault, claim: Claim) -> Inquiry:
     return other
 
 
-def _claim_of(inquiry: Inquiry, fault: Fault) -> Claim:
+def claim_of(inquiry: Inquiry, fault: Fault) -> Claim:
     """The claim that was shown wrong."""
     if fault.line is not None:
         return fault.line.claim
@@ -205,7 +205,7 @@ def of_line(gauge: Gauge) -> Gauge:
 
 def gauge_of(inquiry: Inquiry, fault: Fault) -> Gauge:
     """The sharpest gauge there is. A cotangent that was chosen to line up with something gives way to a random one."""
-    claim, shape = _claim_of(inquiry, fault), fault.port.real_shape
+    claim, shape = claim_of(inquiry, fault), fault.port.real_shape
     if fault.exact is not None:
         return ExactGauge(inquiry, fault, claim, Cells(Fold(shape or (1,), tuple(range(len(shape)))), []))
     if isinstance(claim, ForwardClaim):

@@ -15,8 +15,10 @@ from ..measure.precision import PRECISIONS, precision_of
 from ..measure.stencil import CENTRAL
 from ..subject.subject import Outside, Subject
 from ..terms import Breach, Cause, Vector
-from ..vectors import finite_part, joined, norm, peak
-from .balance import Balances, Taped, unbalanced
+from ..vectors import dot, finite_part, joined, norm, peak
+from .balance import Lead, unbalanced
+from .gauge import claim_of
+from .taped import Balances, Taped
 
 ROUNDINGS = 16  # two runs of a right operator differ by fewer spacings than this
 
@@ -74,25 +76,31 @@ def _broken(taped: Taped, fault: Fault, cotangent: Vector) -> Iterator[Operator]
                 yield operator
 
 
-def _direction(inquiry: Inquiry, fault: Fault) -> Vector | None:
-    """A displacement along which the fault shows, where the check found it without one."""
-    scale = inquiry.scale(next(port for port in inquiry.subject.inputs if port.span == fault.port.span))
+def _lead(inquiry: Inquiry, fault: Fault) -> Lead | None:
+    """The check's own line, or else one along the error or the entry that it found."""
+    span, line, gap = fault.port.span, fault.line, fault.numeric - fault.analytic
+    if line is not None:
+        return Lead(span, line.direction, line.stencil, gap)
+    scale = inquiry.scale(next(port for port in inquiry.subject.inputs if port.span == span))
     if fault.exact is not None:
-        error = finite_part(inquiry.claim.gradient[fault.port.span] - inquiry.subject.vector(fault.exact)) * scale
-        return error / peak(error) * scale
-    return None if fault.place is None else inquiry.subject.vector(np.arange(fault.port.size) == fault.place) * scale
+        error = finite_part(inquiry.subject.vector(fault.exact) - claim_of(inquiry, fault).gradient[span])
+        direction = error * scale / peak(error * scale) * scale
+        return Lead(span, direction, CENTRAL, dot(error, direction))
+    if fault.place is None:
+        return None
+    direction = inquiry.subject.vector(np.arange(fault.port.size) == fault.place) * scale
+    return Lead(span, direction, CENTRAL, gap * float(scale[fault.place]))
 
 
 def _wrong_numbers(inquiry: Inquiry, fault: Fault, cotangent: Vector) -> Label | None:
     """The same function in float64 shows what float32 is too coarse for, and is a surer guide than half precision."""
     subject, line, precision = fault.subject, fault.line, precision_of(fault.subject)
-    direction = _direction(inquiry, fault) if line is None else line.direction
-    if direction is None:
+    if (lead := _lead(inquiry, fault)) is None:
         return None
 
     def search(subject: Subject, step: float) -> Label | None:
         balances = Balances(subject, _recorder(subject), subject.vector(cotangent), inquiry.outcome.mode == "forward")
-        return unbalanced(balances, fault.port.span, direction, CENTRAL if line is None else line.stencil, step)
+        return unbalanced(balances, lead, step)
 
     def own() -> Label | None:
         return search(subject, precision.step if line is None else fault.step)
@@ -103,7 +111,8 @@ def _wrong_numbers(inquiry: Inquiry, fault: Fault, cotangent: Vector) -> Label |
         except Outside:
             return None
 
-    if precision.format is FLOAT64 or subject.is_large:
+    right_in_float64 = fault.exact is not None
+    if precision.format is FLOAT64 or subject.is_large or right_in_float64:
         return own()
     return wide() or own() if precision.half else own() or wide()
 
