@@ -1,14 +1,15 @@
 """`differentiate` and `check_elements` beside their nearest peers, and the step study of the docs.
 
-Run `python -m benchmarks.classic`, or name the parts: `differentiate`, `elements`, `steps`. Times are the least CPU
-time of several runs. SciPy passes many points in one call, so it is timed twice: with f applied to one point at a time,
-as any function allows, and with a form of f that was written to take a batch.
+Run `python -m benchmarks.classic`, or name the parts: `differentiate`, `elements`, `steps`. Each prints Markdown.
+Times are the least CPU time of several runs, which alternate between the two sides.
 """
 
 import argparse
 import time
 from functools import partial
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
 from scipy.differentiate import jacobian
@@ -16,74 +17,96 @@ from scipy.optimize import rosen, rosen_der
 
 import gradvet
 
-SIZES = (10, 100, 400)
-RUNS = 5
+SIZES = (10, 100, 500)
+MOST_RUNS, PATIENCE = 20, 0.4  # a comparison is repeated this often, or for this many seconds
 
 
-def timed(action):
-    seconds = []
-    for _ in range(RUNS):
-        start = time.process_time()
-        result = action()
-        seconds.append(time.process_time() - start)
-    return min(seconds), result
+def race(*actions):
+    """The least time of each action, and its result."""
+    best, began = np.full(len(actions), np.inf), time.process_time()
+    for run in range(MOST_RUNS):
+        results = []
+        for i, action in enumerate(actions):
+            start = time.process_time()
+            results.append(action())
+            best[i] = min(best[i], time.process_time() - start)
+        if run and time.process_time() - began > PATIENCE:
+            break
+    return best, results
 
 
-def numpy_cases(n):
-    """Name, f and its derivative. Each f takes one point, or a batch along the later axes."""
-    a = np.random.default_rng(1).normal(size=(n, n)) / n**0.5
-    data = np.random.default_rng(2).normal(size=(2000, n)) / n**0.5
+def table(title, cases, cell):
+    """A row for each of `cases(n)`, and a column for each size."""
+    columns = [{name: cell(*case) for name, case in cases(n).items()} for n in SIZES]
+    print(f"{title}\n\n| f | {' | '.join(f'{n} entries' for n in SIZES)} |\n{'| --- ' * (len(SIZES) + 1)}|")
+    for name in columns[0]:
+        print(f"| {name} | {' | '.join(column[name] for column in columns)} |")
 
-    def times(matrix, x):
-        return matrix @ x if x.ndim == 1 else np.tensordot(matrix, x, 1)
 
-    return [
-        ("sin", np.sin, lambda x: np.diag(np.cos(x))),
-        ("layer", lambda x: np.tanh(times(a, x)), lambda x: (1 - np.tanh(a @ x) ** 2)[:, None] * a),
-        ("rosenbrock", rosen, rosen_der),
-        (
-            "logistic",
-            lambda x: np.logaddexp(0, times(data, x)).sum(0),
-            lambda x: data.T @ (1 / (1 + np.exp(-data @ x))),
-        ),
-    ]
+def maps(n):
+    """By name: f, how to make its argument from a NumPy array, the point, and the true derivative there."""
+    draw = np.random.default_rng(n).normal
+    x, a, b, data = draw(size=n), *(draw(size=(rows, n)) / n**0.5 for rows in (n, n, 1000))
+    ta, ja = torch.tensor(a), jnp.asarray(a)
+    layer, p = (1 - np.tanh(a @ x) ** 2)[:, None] * a, np.exp(x) / np.exp(x).sum()
+    plain = {
+        "sin": (np.sin, np.diag(np.cos(x))),
+        "softmax": (lambda x: np.exp(x) / np.exp(x).sum(), np.diag(p) - np.outer(p, p)),
+        "two layers": (lambda x: b @ np.tanh(a @ x), b @ layer),
+        "Rosenbrock": (rosen, rosen_der(x)),
+        "least squares": (lambda x: ((data @ x - 1) ** 2).sum(), 2 * (data @ x - 1) @ data),
+        "logistic loss": (lambda x: np.logaddexp(0, data @ x).sum(), 1 / (1 + np.exp(-data @ x)) @ data),
+    }
+    return {name: (f, np.asarray, x, true) for name, (f, true) in plain.items()} | {
+        "layer, PyTorch": (lambda x: torch.tanh(ta @ x), torch.from_numpy, x, layer),
+        "layer, JAX": (jax.jit(lambda x: jnp.tanh(ja @ x)), jnp.asarray, x, layer),
+    }
+
+
+def beside_scipy(f, convert, x, true):
+    one_by_one = partial(np.apply_along_axis, lambda point: np.asarray(f(convert(point))), 0)
+    (ours, theirs), (found, peer) = race(
+        partial(gradvet.differentiate, f, convert(x), progress=False), partial(jacobian, one_by_one, x)
+    )
+    errors = [abs(value - true).max() / abs(true).max() for value in (found.value, peer.df)]
+    return f"{theirs / ours:.1f}× ({errors[0]:.0e}, {errors[1]:.0e})"
 
 
 def differentiate():
-    print("differentiate against scipy.differentiate.jacobian; errors are the largest, over the largest entry")
-    print(f"{'f':12}{'n':>5}{'ms':>9}{'speed-up':>10}{'batched':>9}{'error':>9}{'SciPy':>9}")
-    for n in SIZES:
-        x = np.random.default_rng(0).normal(size=n)
-        for name, f, derivative in numpy_cases(n):
-            ours, found = timed(partial(gradvet.differentiate, f, x, progress=False))
-            theirs, peer = timed(partial(jacobian, partial(np.apply_along_axis, f, 0), x))
-            batched, _ = timed(partial(jacobian, f, x))
-            true = derivative(x)
-            errors = "".join(f"{abs(value - true).max() / abs(true).max():9.0e}" for value in (found.value, peer.df))
-            print(f"{name:12}{n:5}{ours * 1e3:9.1f}{theirs / ours:10.1f}{batched / ours:9.1f}{errors}")
+    title = (
+        "`differentiate` beside `scipy.differentiate.jacobian`, both calling f on one point at a time: the speed-up, "
+        "then gradvet's and SciPy's largest error over the largest entry."
+    )
+    with jax.enable_x64(True):
+        table(title, maps, beside_scipy)
 
 
-def torch_cases(n):
+def operators(n):
+    """By name: f and its argument."""
     torch.manual_seed(0)
-    x, w = torch.randn(n // 10, 10, dtype=torch.float64), torch.randn(n, n, dtype=torch.float64) / n**0.5
-    labels = torch.arange(n // 10) % 10
-    cases = [
-        ("tanh", torch.tanh),
-        ("softmax", lambda x: x.softmax(-1)),
-        ("layer", lambda x: torch.tanh(w @ x.flatten())),
-        ("loss", lambda x: torch.nn.functional.cross_entropy(x, labels)),
-    ]
-    return [(name, f, x.requires_grad_()) for name, f in cases]
+    x, w, head = (torch.randn(*shape, dtype=torch.float64) for shape in ((n // 10, 10), (n, n), (10, 200)))
+    w, labels, functional = w / n**0.5, torch.arange(n // 10) % 10, torch.nn.functional
+    cases = {
+        "tanh": torch.tanh,
+        "layer norm": lambda x: functional.layer_norm(x, (10,)),
+        "dense layer": lambda x: torch.tanh(w @ x.flatten()),
+        "attention": lambda x: (x @ x.T / 3).softmax(-1) @ x,
+        "cross-entropy": lambda x: functional.cross_entropy(x, labels),
+        "loss of an MLP": lambda x: functional.cross_entropy(torch.tanh(x @ head / 3) @ head.T / 14, labels),
+    }
+    return {name: (f, x.requires_grad_()) for name, f in cases.items()}
+
+
+def beside_gradcheck(f, x):
+    (ours, theirs), (report, _) = race(
+        partial(gradvet.check_elements, f, x, progress=False), partial(torch.autograd.gradcheck, f, x)
+    )
+    return f"{theirs / ours:.1f}× ({ours * 1e3:.1f} ms{'' if report else f', {report.verdict}'})"
 
 
 def elements():
-    print("check_elements against torch.autograd.gradcheck, in float64")
-    print(f"{'f':12}{'n':>5}{'ms':>9}{'speed-up':>10}{'evaluations':>13}  verdict")
-    for n in SIZES:
-        for name, f, x in torch_cases(n):
-            ours, report = timed(partial(gradvet.check_elements, f, x, progress=False))
-            theirs, _ = timed(partial(torch.autograd.gradcheck, f, x))
-            print(f"{name:12}{n:5}{ours * 1e3:9.1f}{theirs / ours:10.1f}{report.evaluations:13}  {report.verdict}")
+    title = "`check_elements` beside `torch.autograd.gradcheck`, in float64: the speed-up, and gradvet's time."
+    table(title, operators, beside_gradcheck)
 
 
 def steps():

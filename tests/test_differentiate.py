@@ -85,6 +85,20 @@ def test_a_function_with_its_own_scale_costs_about_four_evaluations_an_entry():
     assert found.evaluations < 5 * len(x) and np.abs(found.value - 100 * np.cos(100 * x)).max() < 1e-8
 
 
+def test_a_quadratic_gets_a_long_step_and_nearly_every_digit():
+    x, data = np.random.default_rng(5).normal(size=40), np.random.default_rng(6).normal(size=(100, 40))
+    found, true = differentiate(lambda x: ((data @ x - 1) ** 2).sum(), x), 2 * (data @ x - 1) @ data
+    assert np.abs(found.value - true).max() < 5e-14 * np.abs(true).max() and found.evaluations < 5 * len(x)
+
+
+def test_a_long_step_that_suits_most_entries_spoils_no_other():
+    x = np.random.default_rng(7).normal(size=60)
+    x[:3] = 0.01, 0.02, 0.03
+    found = differentiate(lambda x: x @ x + np.log(x[0]) + abs(x[1]) + np.sin(50 * x[2]), x)
+    errors = np.abs(found.value - 2 * x - np.pad([100, 1, 50 * np.cos(1.5)], (0, 57)))
+    assert errors.max() < 1e-8 and (errors <= 2 * found.error).all()
+
+
 def test_error_bars_cover_99_errors_in_100_where_f_is_rounded_coarsely_inside():
     x = (np.random.default_rng(4).normal(size=1000) / 20).astype(np.float32)
     found = differentiate(lambda x: np.cos(x) - 1, x)

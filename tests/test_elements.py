@@ -109,6 +109,35 @@ def test_a_pass_has_stats_and_costs_two_evaluations_an_entry():
     assert report.resolution < 1e-6 and report.evaluations < 230
 
 
+LARGE = np.random.default_rng(1).normal(size=300)
+
+
+def test_a_large_float64_input_costs_one_evaluation_an_entry_unless_a_method_is_given():
+    quick, central = (check_elements(rosen, LARGE, grad=rosen_der, method=method) for method in (None, "central"))
+    assert quick and quick.resolution < 1e-5 and quick.evaluations < 340 and "that side alone" in str(quick)
+    assert central and central.resolution < 1e-8 and central.evaluations > 600 and not central.notes
+
+
+@pytest.mark.parametrize("wrong", [[7], [0, 150, 299], list(range(300))])
+def test_one_side_lets_no_small_fault_through(wrong):
+    errors = np.zeros(300)
+    errors[wrong] = 1e-4
+    report = check_elements(squares, LARGE, grad=off_by(errors))
+    assert sorted(finding.index[0] for finding in report.findings) == wrong and report.findings[0].uncertainty < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wrong_gradient_that_matches_every_forward_slope_of_a_tie_fails(seed):
+    x = np.append(LARGE, [5.0, 5.0])
+
+    def checked(share):
+        return check_elements(
+            lambda x: squares(x) + x.max(), x, grad=lambda x: 2 * x + share(x == x.max()), seed=seed
+        ).verdict
+
+    assert (checked(lambda top: top), checked(lambda top: top / top.sum())) == ("fail", "pass")
+
+
 def test_independent_entries_are_moved_together():
     report = check_elements(torch.sin, torch.linspace(-3, 3, 5000))
     assert report and report.stats[0].checked == 5000 and report.evaluations < 60

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..budget import OutOfTime
-from ..measure import noise
+from ..measure.adaptive import piloted, slopes
 from ..measure.cells import Host
-from ..measure.columns import Columns
+from ..measure.columns import Columns, columns_of
 from ..measure.draws import Draws
-from ..measure.scales import Scales
-from ..measure.slopes import NODES, Method, against, piloted, quotient, slopes
+from ..measure.slopes import NODES, Method, against, quotient
 from ..reports.differentiate import Block, Derivative
 from ..subject.port import Port
 from ..subject.subject import Subject
@@ -80,12 +79,9 @@ def differentiate(
             require_felt(given, port, np.arange(port.size), steps[port], side)
         subject.budget.arm()
         with suppress(OutOfTime):
-            scales = {port: Scales(subject, port) for port in subject.inputs}
-            measured = noise.measure(subject, scales, draws)
-            for port, table in tables.items():
-                columns = Columns(subject, port, scales[port], measured)
-                columns.split(port.size, draws)
-                _fill(table, columns, steps[port], side, timed=chosen.budget is not None)
+            for columns in columns_of(subject, draws):
+                columns.split(columns.port.size, draws)
+                _fill(tables[columns.port], columns, steps[columns.port], side, timed=chosen.budget is not None)
             complete = True
         if subject.finite is not None:
             for table in tables.values():

@@ -1,6 +1,7 @@
 """The classic check, entry by entry."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..checks.elements import ElementCheck, Request
@@ -10,8 +11,11 @@ from ..hooks import announced
 from ..reports.elements import ElementReport
 from ..reports.tabulate import tabulate
 from ..subject.opening import Opened
-from .entries import NOT_BY_ENTRY, method_of, places_of, require_felt, steps_of, tolerance_of
+from .entries import NOT_BY_ENTRY, method_of, require_felt, steps_of, tolerance_of
+from .indices import places_of
 from .options import Options
+
+SCREENED = "entries that a forward quotient confirmed were measured on that side alone; method='central' takes both"
 
 
 def _checked(given: Opened, settings: Settings, request: Callable[[Opened], Request]) -> ElementReport:
@@ -21,7 +25,8 @@ def _checked(given: Opened, settings: Settings, request: Callable[[Opened], Requ
         done.run()
     except Exception as error:
         return _checked(narrowed(given, error), settings, request)
-    return tabulate(given.parts.call.name, done, given.unchecked)
+    report = tabulate(given.parts.call.name, done, given.unchecked)
+    return replace(report, notes=[*report.notes, SCREENED]) if done.screened else report
 
 
 def check_elements(
@@ -29,7 +34,7 @@ def check_elements(
     /,
     *args: Any,
     step: Any = None,
-    method: str = "central",
+    method: str | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     indices: Any = None,
@@ -39,7 +44,8 @@ def check_elements(
 
     Options:
         step: an absolute step, or one per input. None adapts the step to each entry.
-        method: "central", "forward" or "backward".
+        method: "central", "forward" or "backward". None is central, but on a large float64 input an entry that a
+            forward quotient confirms is not measured on its other side.
         rtol, atol: an entry passes if |a − n| ≤ atol or |a − n| / max(|a|, |n|) ≤ rtol. With neither, it is judged by
             its measured uncertainty.
         indices: the entries to check, flat or N-dimensional, for every input or per input.
@@ -54,7 +60,8 @@ def check_elements(
         places, steps = places_of(indices, given), steps_of(step, given)
         for port in given.subject.inputs:
             require_felt(given, port, places[port], steps[port], side)
-        return Request(places, steps, side, tolerance, timed=chosen.budget is not None)
+        may_screen = method is None and tolerance is None
+        return Request(places, steps, side, tolerance, timed=chosen.budget is not None, may_screen=may_screen)
 
     with chosen.opened(f, args) as given:
         report = _checked(given, chosen.settings, request)

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from ..budget import OutOfTime
-from ..measure import noise
+from ..measure.adaptive import slopes
 from ..measure.cells import Host
-from ..measure.columns import Columns
+from ..measure.columns import Columns, columns_of
 from ..measure.draws import Draws
 from ..measure.precision import precision_of
-from ..measure.scales import Scales
-from ..measure.slopes import Method, slopes
+from ..measure.slopes import Method
 from ..measure.sums import quotients
 from ..reports.step_study import Row, StepStudy
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..vectors import host, norm
-from .entries import NOT_BY_ENTRY, OF_A_VERDICT, ladder_of, method_of, places_of
+from .entries import NOT_BY_ENTRY, OF_A_VERDICT, ladder_of, method_of
+from .indices import places_of
 from .options import Options
 
 SAMPLED = 64  # entries that stand for the rest when no indices are given: their error is then known to about 10%
@@ -39,12 +39,6 @@ def _decades(columns: list[Columns]) -> list[float]:
     return [float(f"1e{first - k}") for k in range(count)]
 
 
-def _columns(subject: Subject, draws: Draws) -> list[Columns]:
-    scales = {port: Scales(subject, port) for port in subject.inputs}
-    measured = noise.measure(subject, scales, draws)
-    return [Columns(subject, port, scales[port], measured, np.ones(subject.y.shape[0])) for port in subject.inputs]
-
-
 def _truth(subject: Subject, places: list[Host], draws: Draws) -> tuple[str, Host]:
     """The gradient of the outputs' sum at `places`: the function's own, or else by adaptive differences in float64."""
     if subject.program.rules is not None or subject.program.adapter.differentiates:
@@ -54,8 +48,8 @@ def _truth(subject: Subject, places: list[Host], draws: Draws) -> tuple[str, Hos
         return "its own gradient", np.concatenate(parts, dtype=np.float64)
     with suppress(Outside):
         subject = subject.widened()
-    pairs = [(each, chosen) for each, chosen in zip(_columns(subject, draws), places, strict=True) if len(chosen)]
-    parts = [slopes(each, chosen, Method.CENTRAL).value[:, 0] for each, chosen in pairs]
+    pairs = zip(columns_of(subject, draws, summed=True), places, strict=True)
+    parts = [slopes(each, chosen, Method.CENTRAL).value[:, 0] for each, chosen in pairs if len(chosen)]
     return "adaptive differences", np.concatenate(parts)
 
 
@@ -85,7 +79,7 @@ def step_study(
         if not any(map(len, places)):
             raise ValueError("nothing to study: no entry of the inputs is finite")
         reference, truth = _truth(subject, places, draws)
-        columns, size = _columns(subject, draws), norm(truth)
+        columns, size = list(columns_of(subject, draws, summed=True)), norm(truth)
         ladder = ladder or _decades(columns)
         budget.expected = budget.evaluations + len(ladder) * len(truth) * (1 + (side is Method.CENTRAL))
         budget.arm()

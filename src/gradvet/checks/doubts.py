@@ -133,19 +133,6 @@ class Doubts:
             return examine_sides(inquiry, line, step)
         return found
 
-    def is_corner(self, port: Port, entries: Entries, place: int) -> bool:
-        """Whether the gradient is steady on each side of the entry, as at a kink and unlike near a pole."""
-        inquiry, subject, at = self.inquiry, self.inquiry.subject, port.span.start + place
-        shift = subject.vector(np.arange(subject.x.shape[0]) == at) * inquiry.nudges()
-        for sign in (1, -1):
-            with suppress(Outside):
-                near, far = (
-                    float(gradient_near(subject, inquiry.claim.cotangent, k * sign * shift)[at]) for k in (2, 6)
-                )
-                if abs(near - far) > max(abs(near), abs(far)) / 4 + entries.typical / 32:
-                    return False
-        return True
-
     def is_symmetrised(self, port: Port, entries: Entries) -> bool:
         """Whether the input is a symmetric matrix, and each wrong entry is the mean of its slope and its mirror's."""
         subject, shape = self.inquiry.subject, port.shape

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from ..measure.scales import Scale
 from ..measure.slopes import Method
 from ..subject.port import Port
 from ..subject.subject import Subject
-from ..terms import Cause, Vector
+from ..terms import Vector
 from ..vectors import dot, finite_part, host, rms
-from . import contract, kinks, reverse, zeros
+from . import contract, kinks, reverse, screening, zeros
 from .cotangents import random_cotangent
 from .doubts import Doubts, accepted
 from .entries import Entries, State, Tolerance
@@ -35,6 +35,7 @@ class Request:
     method: Method
     tolerance: Tolerance | None
     timed: bool
+    may_screen: bool = False  # the user chose no method and no tolerance, so one side of an entry may be enough
 
 
 def _along_surface(inquiry: Inquiry, port: Port, gradient: Vector, places: Host) -> Host:
@@ -56,6 +57,7 @@ class ElementCheck:
         self.inquiry = Inquiry(subject, settings, "reverse")
         self.entries: dict[Port, Entries] = {}
         self.beside: list[Entries] = []  # those on a kink, at a point beside it
+        self.screened = False  # some entries may have been measured on one side only
         self.complete = False
 
     def run(self) -> None:
@@ -101,8 +103,11 @@ class ElementCheck:
         request, inquiry, entries, budget = self.request, self.inquiry, self.entries[port], self.subject.budget
         columns = Columns(self.subject, port, inquiry.scales[port], measured, host(inquiry.claim.cotangent))
         entries.state[~np.isfinite(columns.x)] = State.NOT_FINITE
+        columns.split(len(entries.those(State.WAITING)), inquiry.draws)
+        if request.may_screen and request.steps[port] is None and screening.suits(inquiry, columns, entries):
+            screening.screen(columns, entries, partial(self._settles, port), timed=request.timed)
+            self.screened = True
         places = entries.those(State.WAITING)
-        columns.split(len(places), inquiry.draws)
         budget.expected = budget.evaluations + columns.rounds(places) * (1 + (request.method is Method.CENTRAL))
         for chunk in columns.chunks(places, timed=request.timed):
             entries.glance(columns, chunk, request.steps[port], request.method)
@@ -168,10 +173,6 @@ class ElementCheck:
 
     def _blame_kink(self, fault: Fault) -> None:
         entries = self.entries.get(fault.port)
-        if entries is None or fault.place is None or fault.place not in entries.selected:
-            return
-        if fault.cause is Cause.KINK and not self._doubts.is_corner(fault.port, entries, fault.place):
-            entries.state[entries.those(State.KINK)] = State.UNDECIDED
-        else:
+        if entries is not None and fault.place is not None and fault.place in entries.selected:
             self.inquiry.fail(fault)
             entries.state[fault.place] = State.WRONG

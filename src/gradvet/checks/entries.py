@@ -5,9 +5,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from ..measure.adaptive import balanced, slopes
 from ..measure.cells import Host
 from ..measure.columns import Columns
-from ..measure.slopes import Method, Slopes, against, balanced, quotient, slopes
+from ..measure.slopes import Method, Slopes, against, quotient
 from .outcome import Fault, Obstacle
 
 CLEAR = 2.0  # error bars beyond which a disagreement is no accident of the bar's own estimate

@@ -3,23 +3,25 @@
 Entries of independent cells are moved in the same evaluation, and each is given the outputs of its own cell.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..formats import FLOAT64
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..vectors import host
 from .cells import Host, find
 from .draws import Draws
-from .noise import Noise, change, lengths
+from .noise import Noise, change, lengths, measure
 from .precision import precision_of
 from .scales import Scale, Scales
 
 SPLIT_FROM = 16  # entries from which the search for cells costs less than it may save
 CHUNK = 2**15  # numbers that are worked on together: NumPy's overhead is then small, and they still fit the cache
 SPARE_WIDTH = 4  # cells are given up if padding them to the widest takes this many times the outputs
+
+Move = tuple[Host, Host] | tuple[int, float]  # places, and the values that they take in one evaluation
 
 
 def _are_apart(subject: Subject, port: Port, inputs: Host, outputs: Host, shift: Host) -> bool:
@@ -68,12 +70,12 @@ class Columns:
         self.x = self._point.astype(np.float64)
         self.scale = host(scales.of(Scale.TYPICAL)).astype(np.float64)
         self.projected = port.path in subject.domains and subject.domains[port.path].project is not None
-        self._noise, self._all_weights = noise, weights
+        self.noise, self._all_weights = noise, weights
         self._lay_out(np.zeros(port.size, np.intp), np.arange(subject.y.shape[0])[None])
 
     def _lay_out(self, cell: Host, outputs: Host) -> None:
         self.cell, self.outputs = cell, outputs
-        sigma, swing = (np.append(each, 0.0)[outputs] for each in (self._noise.sigma, self._noise.swing))
+        sigma, swing = (np.append(each, 0.0)[outputs] for each in (self.noise.sigma, self.noise.swing))
         self._weights = None if self._all_weights is None else np.append(self._all_weights, 0.0)[outputs]
         if self._weights is not None:
             sigma, swing = (lengths(each * self._weights)[:, None] for each in (sigma, swing))
@@ -104,9 +106,13 @@ class Columns:
 
     def chunks(self, places: Host, *, timed: bool) -> Iterator[Host]:
         """`places` in parts that fit in memory. If `timed`, they start small, so that a short run finishes some."""
+        most = max(CHUNK // self.outputs.size, 1)
+        if not timed and 0 < len(places) <= most:
+            yield places
+            return
         ranks = _ranks(self.cell[places])
         order = np.argsort(ranks, kind="stable")
-        places, ranks, most = places[order], ranks[order], max(CHUNK // self.outputs.size, 1)
+        places, ranks = places[order], ranks[order]
         start = 0
         while start < len(places):
             done = int(ranks[start])
@@ -115,38 +121,49 @@ class Columns:
             start = stop
 
     def reached(self, places: Host, shifts: Host) -> Host:
-        """The entries' values after `shifts`, as the input's dtype stores them."""
-        point = self.x.copy()
-        point[places] += shifts
-        return host(self.subject.rounded(self.subject.vector(point), [self.port]))[places].astype(np.float64)
+        """For each place, the values that it takes after its row of `shifts`, as the input's dtype stores them."""
+        values, point = self.x[places, None] + shifts, self.x.copy()
+        for column in values.T if self.port.format is not FLOAT64 else ():
+            point[places] = column
+            column[:] = host(self.subject.rounded(self.subject.vector(point), [self.port]))[places]
+        return values
 
-    def at(self, places: Host | int, values: Host | float) -> Host:
-        """All outputs, when `places` take `values`. NaN outside the domain."""
-        subject, span, point = self.subject, self.port.span, self._point.copy()
-        point[places] = values
-        try:
-            if subject.xp is np and not self.projected:
-                return subject(point, span)
-            return host(subject(subject.snap(subject.vector(point), span), span))
-        except Outside:
-            return self.y * np.nan
+    def moved(self, moves: Sequence[Move]) -> Host:
+        """A row of all outputs for each move. NaN outside the domain."""
+        subject, span, rows = self.subject, self.port.span, np.empty((len(moves), len(self.y)))
+        for row, (where, value) in zip(rows, moves, strict=True):
+            point = self._point.copy()
+            point[where] = value
+            if self.projected or subject.xp is not np:
+                point = subject.snap(subject.vector(point), span)
+            try:
+                row[:] = host(subject(point, span))
+            except Outside:
+                row[:] = np.nan
+        return rows
 
     def changes(self, places: Host, values: Host) -> Host:
-        """For each place, its column of changes when it alone takes its value. NaN outside the domain."""
-        cell, y = self.cell[places], self.y
+        """For each place and each of its row of `values`, the column of changes when it alone takes that value."""
+        cell, count = self.cell[places], values.shape[1]
         if len(self.outputs) == 1:
-            moves: list[tuple[Host, Host]] = list(zip(places.tolist(), values.tolist(), strict=True))
+            moves = list(zip(places.repeat(count).tolist(), values.reshape(-1).tolist(), strict=True))
+            found = self.moved(moves).reshape(len(places), count, -1)
+            found -= self.y
         else:
-            ranks = _ranks(cell)
+            ranks, outputs = _ranks(cell), self.outputs[cell]
             order = np.argsort(ranks, kind="stable")
-            edges = np.searchsorted(ranks[order], np.arange(ranks.max() + 2))
-            moves = [(places[order[a:b]], values[order[a:b]]) for a, b in pairwise(edges)]
-        rows = np.zeros((len(moves), len(y) + 1))
-        for row, (where, value) in zip(rows[:, :-1], moves, strict=True):
-            row[:] = self.at(where, value)
-        rows[:, :-1] -= y
-        found = rows[:, :-1] if len(self.outputs) == 1 else rows[ranks[:, None], self.outputs[cell]]
+            rounds = np.split(order, np.flatnonzero(np.diff(ranks[order])) + 1)
+            rows = self.moved([(places[each], value) for each in rounds for value in values[each].T]) - self.y
+            rows = np.append(rows, np.zeros((len(rows), 1)), 1).reshape(len(rounds), count, -1)
+            found = rows[ranks[:, None, None], np.arange(count)[:, None], outputs[:, None]]
         if self._weights is None:
             return found
-        weights = self._weights[cell]
-        return np.where(weights != 0, found * weights, 0.0).sum(1, keepdims=True)
+        weights = self._weights[cell, None]
+        return np.where(weights != 0, found * weights, 0.0).sum(2, keepdims=True)
+
+
+def columns_of(subject: Subject, draws: Draws, *, summed: bool = False) -> Iterator[Columns]:
+    """Those of each input, after one measurement of the noise. If `summed`, they are of the outputs' sum."""
+    scales = {port: Scales(subject, port) for port in subject.inputs}
+    noise, weights = measure(subject, scales, draws), np.ones(subject.y.shape[0]) if summed else None
+    return (Columns(subject, port, scales[port], noise, weights) for port in subject.inputs)

@@ -29,10 +29,11 @@ def sums(subject: Subject, y: Host) -> tuple[float, float, float]:
 
 def quotients(columns: Columns, places: Host, step: float, method: Method) -> Host:
     """One row per place, and one column per way of summing. NaN where the step is lost, or leaves the domain."""
-    subject, totals = columns.subject, []
-    high, low = ends(columns, places, np.full(len(places), step), method)
+    subject, values = columns.subject, ends(columns, places, np.full(len(places), step), method)
     here = sums(subject, columns.y)
-    for values in (high, low):
-        moves = zip(places.tolist(), values.tolist(), strict=True)
-        totals.append([here if value == columns.x[at] else sums(subject, columns.at(at, value)) for at, value in moves])
-    return np.subtract(totals[0], totals[1]) / (high - low)[:, None]
+
+    def total(place: int, value: float) -> tuple[float, float, float]:
+        return here if value == columns.x[place] else sums(subject, columns.moved([(place, value)])[0])
+
+    high, low = (list(map(total, places.tolist(), side)) for side in values.T.tolist())
+    return np.subtract(high, low) / (values[:, :1] - values[:, 1:])
