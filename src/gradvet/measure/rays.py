@@ -5,7 +5,7 @@ sign of zero.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -50,20 +50,22 @@ class Ray:
     def __init__(self, subject: Subject, direction: Host, weights: Host) -> None:
         self.subject, self.direction, self.weights = subject, direction, weights
         self.precision = precision_of(subject)
-        self._x, self._moved, self._watched = doubles(subject.x), direction != 0, np.flatnonzero(weights)
+        self._x, self._moved, self._watched = host(subject.x), np.flatnonzero(direction), np.flatnonzero(weights)
         self._u = weights[self._watched]
-        self._y = doubles(subject.y)[self._watched]
+        self._y = doubles(host(subject.y)[self._watched])
         self.value = float(self._u @ self._y)
         self.size = float(np.abs(self._x[self._moved] / direction[self._moved]).max())
         self._known: dict[float, Slopes] = {}
+        self._nearest: dict[float, list[Host]] = {}
 
     def point(self, t: float) -> Vector:
-        moved = np.where(self._moved, self._x + t * self.direction, self._x)
+        moved = self._x.copy()
+        moved[self._moved] += t * self.direction[self._moved]
         return self.subject.snap(self.subject.vector(moved), self.subject.everything)
 
     def _change(self, t: float) -> Host:
         try:
-            return doubles(self.subject(self.point(t)))[self._watched] - self._y
+            return host(self.subject(self.point(t)))[self._watched] - self._y
         except Outside:
             return self._y * math.nan
 
@@ -83,10 +85,19 @@ class Ray:
     def _side(self, step: float, sign: int, near: Host, far: Host) -> Slope:
         return self._slope(step, [near, far], sign * (2 * near - far / 2), near * 0, self._gross(far - 2 * near))
 
+    def glance(self, step: float) -> Slope:
+        """From two evaluations, which `at` reuses. Truncation is not in its error, so it can refute nothing."""
+        if step not in self._nearest:
+            self._nearest[step] = [self._change(step), self._change(-step)]
+        up, down = self._nearest[step]
+        slope = self._slope(step, [up, down], (up - down) / 2, up * 0, 2 * self._gross(up + down))
+        return replace(slope, error=slope.floor)
+
     def at(self, step: float) -> Slopes:
         """Four evaluations, made once for each step."""
         if step not in self._known:
-            changes = [self._change(multiple * step) for multiple in (1, -1, 2, -2)]
+            changes = self._nearest.get(step) or [self._change(step), self._change(-step)]
+            changes = [*changes, self._change(2 * step), self._change(-2 * step)]
             up, down, far_up, far_down = changes
             third, fourth = far_up - far_down - 2 * (up - down), far_up + far_down - 4 * (up + down)
             rough = self._gross(third) + self._gross(fourth)
