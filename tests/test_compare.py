@@ -1,5 +1,6 @@
 import copy
 import math
+import time
 
 import jax
 import jax.numpy as jnp
@@ -236,6 +237,26 @@ def test_an_error_of_the_stated_resolution_fails(seed, size, dtype, in_one_entry
 def test_an_absent_device_or_a_wrong_target_is_an_error(f, against, error):
     with pytest.raises(error, match=r"against|no device"):
         gradvet.compare(f, randn(3) if f is torch.sin else jnp.ones(3), against=against)
+
+
+def test_each_second_derivative_has_a_name_of_its_own():
+    result = gradvet.compare(torch.sin, randn(3), against="float64", **EVERY)
+    names = [found.name for found in result.differences]
+    assert len(set(names)) == len(names)
+
+
+def test_a_check_in_the_place_of_a_comparison_says_what_it_found():
+    result = gradvet.compare(scaled(torch.sin, torch.tensor(2.0)), randn(30), against=lambda x: np.sin(np.asarray(x)))
+    assert result.verdict == "fail"
+    assert "the gradient of args[0]" in " ".join(str(result).split())
+
+
+def test_that_check_gets_only_what_is_left_of_the_budget():
+    def slow(x):
+        time.sleep(0.3)
+        return np.sin(x.detach().numpy())
+
+    assert gradvet.compare(torch.sin, torch.zeros(30), against=slow, budget=0.25).verdict == "inconclusive"
 
 
 def test_a_spent_budget_is_no_pass():

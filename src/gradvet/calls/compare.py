@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..budget import OutOfTime
+from ..budget import Budget, OutOfTime
 from ..checks.outcome import Obstacle, worst
 from ..checks.parity import VALUE, Compared, Parity
 from ..checks.referee import Referee, Ruling
@@ -13,7 +13,7 @@ from ..checks.usable import untracked, usable
 from ..hooks import announced
 from ..reports.advice import REASONS
 from ..reports.compare import Comparison, Difference
-from ..reports.report import Finding
+from ..reports.report import Finding, Report
 from ..subject.pair import Mismatch, Pair, paired
 from ..subject.port import Port
 from ..subject.targets import Target, target
@@ -34,8 +34,11 @@ def compare(f: Callable[..., Any], /, *args: Any, against: Any, **options: Any) 
     chosen = Options.parse(options)
     if chosen.reference is not None:
         raise TypeError("reference is not an option of compare: give it as against=")
+    whole = Budget(chosen.budget)
     found = compared(f, args, target(against), chosen)
-    return announced(_with_differences(found, f, args, chosen) if VALUES_ONLY in found.notes else found)
+    if VALUES_ONLY in found.notes:
+        found = _with_check(found, checked(f, args, replace(chosen, budget=whole.left)))
+    return announced(found)
 
 
 def _difference(found: Compared, ruling: Ruling) -> Difference:
@@ -44,7 +47,7 @@ def _difference(found: Compared, ruling: Ruling) -> Difference:
     return Difference(
         found.port.path,
         found.mode,
-        0 if found.mode == VALUE else found.order,
+        found.order,
         ruling.verdict,
         error,
         measured.ulps,
@@ -55,6 +58,7 @@ def _difference(found: Compared, ruling: Ruling) -> Difference:
         measured.allowed,
         ruling.wrong,
         ruling.detail,
+        found.pair.own.program.inner,
     )
 
 
@@ -64,7 +68,9 @@ def _finding(found: Difference, against: str) -> Finding:
     detail = f"{found.detail} ({found.ulps:.3g} ulps apart)"
     numbers = found.own, found.other, found.tolerance
     finding = Finding(found.path, found.index, *numbers, cause, detail=detail, against=against)
-    return replace(finding, mode=found.mode, order=found.order) if found.order else replace(finding, cause=Cause.VALUE)
+    if found.mode == VALUE:
+        return replace(finding, cause=Cause.VALUE)
+    return replace(finding, mode=found.mode, order=found.order, inner=found.inner)
 
 
 def _has_derivative(pair: Pair, *, trusted: bool) -> bool:
@@ -122,14 +128,16 @@ def compared(
     return Comparison(*header, differences, findings, unchecked, notes)
 
 
-def _with_differences(found: Comparison, f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Comparison:
+def _with_check(found: Comparison, report: Report) -> Comparison:
     """Where the other side gives only values, differences judge f's gradient."""
-    report = checked(f, args, chosen)
+    summary = f"f's gradient was checked by differences instead: {report.verdict}, {report.document().headline}"
+    reasons = [f"{item.path}: {item.reason}" for item in report.inputs if item.reason]
     return replace(
         found,
         verdict=worst([report.verdict, *(each.verdict for each in found.differences)]),
         resolution=report.resolution,
         evaluations=found.evaluations + report.evaluations,
         findings=found.findings + report.findings,
-        notes=[*found.notes, f"f's gradient was checked by differences instead: {report.verdict}"],
+        unchecked=found.unchecked | report.unchecked,
+        notes=[*found.notes, summary, *reasons[:1], *report.notes],
     )

@@ -6,17 +6,22 @@ from typing import Any
 
 from ..checks.outcome import Obstacle, worst
 from ..reports.advice import REASONS
-from ..reports.compare import Comparison
-from ..reports.report import Input, Report
+from ..reports.compare import Comparison, Difference
+from ..reports.report import Finding, Input, Report
 from ..subject.targets import Target
 from ..terms import Verdict
 from .compare import compared
 from .options import Options
 
 
+def _key(item: Input | Finding | Difference) -> tuple[object, ...]:
+    """Which derivative of which input it is about."""
+    return item.path, item.mode, item.inner
+
+
 def _settled(item: Input, found: Comparison) -> Input:
     """An input that differences left open passes if every comparison of it does, with something other than zero."""
-    same = [d for d in found.differences if (d.path, d.mode, d.order) == (item.path, item.mode, item.order)]
+    same = [d for d in found.differences if _key(d) == _key(item)]
     resolutions = [d.resolution for d in same if d.verdict is Verdict.PASS and d.resolution is not None]
     if any(d.verdict is Verdict.FAIL for d in same):
         return replace(item, verdict=Verdict.FAIL, resolution=None, bound=None, reason="")
@@ -29,8 +34,8 @@ def _settled(item: Input, found: Comparison) -> Input:
 def with_reference(report: Report, f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Report:
     """A check's report, with what the trusted `reference=` adds to it."""
     found = compared(f, args, Target("the reference", function=chosen.reference), chosen, trusted=True)
-    known = {(finding.path, finding.mode, finding.order) for finding in report.findings}
-    findings = report.findings + [each for each in found.findings if (each.path, each.mode, each.order) not in known]
+    known = set(map(_key, report.findings))
+    findings = report.findings + [each for each in found.findings if _key(each) not in known]
     inputs = [_settled(item, found) for item in report.inputs]
     settled = [
         new.path for old, new in zip(report.inputs, inputs, strict=True) if new.verdict is Verdict.PASS != old.verdict

@@ -45,7 +45,7 @@ class Referee:
         for name, side in zip(SIDES, found.pair, strict=True):
             if (side, found.mode) not in self._outcomes:
                 self._outcomes[side, found.mode] = CHECKS[found.mode](side, self.settings).outcome
-            outcome, port = self._outcomes[side, found.mode], side.inputs[found.pair.own.inputs.index(found.port)]
+            outcome, port = self._outcomes[side, found.mode], found.pair.input_of(side, found.port)
             failed += [name] * (port in outcome.standings and outcome.verdict_of(port) is Verdict.FAIL)
         return failed
 
@@ -55,7 +55,7 @@ class Referee:
             return []
         statuses = []
         for side in found.pair:
-            site = Site(side.inputs[found.pair.own.inputs.index(found.port)], found.measured.place)
+            site = Site(found.pair.input_of(side, found.port), found.measured.place)
             statuses.append(Hunt(side, self.settings, side.inputs, ()).status(site, found.mode))
         if set(statuses) == {Status.IMPRECISE, Status.RIGHT}:  # differences in float64 tell them apart
             return [SIDES[statuses.index(Status.IMPRECISE)]]

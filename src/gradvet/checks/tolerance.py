@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -47,14 +48,17 @@ class Measured:
     zero: bool  # both sides are zero, or rounding error alone
 
 
-def _typical(sizes: Host, scale: Host | float) -> Host:
+def _median(values: Host) -> float:
+    """Of the positive values, or zero."""
+    values = values[values > 0]
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle]) if len(values) else 0.0
+
+
+def _typical(sizes: Host, scale: Host | float) -> Host | float:
     """The size of the terms that a small entry may have cancelled from. A median, so that one huge entry hides none."""
-
-    def middle(values: Host) -> float:
-        values = values[values > 0]
-        return float(np.quantile(values, 0.5, method="lower")) if len(values) else 0.0
-
-    return np.minimum(middle(sizes * scale) / scale, middle(sizes)) + 0 * sizes
+    plain = _median(sizes)
+    return plain if isinstance(scale, float) else np.minimum(_median(sizes * scale) / scale, plain)
 
 
 def _outstanding(error: Host, floor: Host, noise: Host, shape: tuple[int, ...]) -> Host:
@@ -62,11 +66,11 @@ def _outstanding(error: Host, floor: Host, noise: Host, shape: tuple[int, ...]) 
     marked = np.zeros(len(error), bool)
     width = shape[-1] if shape else 1
     for folded, axis in (((1, -1), 1), ((-1, width), 1), ((-1, width), 0)):
-        error_, floor_, noise_ = (part.reshape(folded) for part in (error, floor, noise))
-        if error_.shape[axis] >= GROUP:
-            unit = np.maximum(error_, floor_).max(axis, keepdims=True)
-            sizes = [np.linalg.norm(part / unit, axis=axis, keepdims=True) for part in (error_, floor_, noise_)]
-            marked |= np.broadcast_to(sizes[0] > sizes[1] + NOISE_MARGIN * sizes[2], error_.shape).reshape(-1)
+        if error.reshape(folded).shape[axis] >= GROUP:
+            parts = [part.reshape(folded) for part in (error, floor, noise)]
+            unit = np.maximum(parts[0], parts[1]).max(axis, keepdims=True)  # so that no square overflows
+            found, least, random = (np.linalg.norm(part / unit, axis=axis, keepdims=True) for part in parts)
+            marked |= np.broadcast_to(found > least + NOISE_MARGIN * random, parts[0].shape).reshape(-1)
     return marked
 
 
@@ -75,7 +79,7 @@ class Tolerance:
 
     def __init__(self, gap: Gap, piece: Piece, precision: Precision, rtol: float | None) -> None:
         self.gap, self.piece, self.precision, self.rtol = gap, piece, precision, rtol
-        own, other = gap.own[piece.span], gap.other[piece.span]
+        self.own, self.other = own, other = gap.own[piece.span], gap.other[piece.span]
         self.error = np.abs(gap.difference[piece.span])
         self.sizes = np.where(np.isfinite(own - other), np.maximum(np.abs(own), np.abs(other)), 0.0)
         self.typical = _typical(self.sizes + piece.beside, piece.scale)
@@ -98,12 +102,15 @@ class Tolerance:
         place = int(np.argmax(finite(error / each) * (1.0 if agrees else wrong)))
         shown = norm(floor) + NOISE_MARGIN * norm(noise) if len(error) >= GROUP else norm(each)
         bound = max(SPARE * shown + SWAY * near_step(self.precision) * whole, (self.rtol or RTOL) * whole) + size
+        return Measured(
+            agrees, place, float(each[place]), self._ulps, size, norm(error), whole, norm(noise), bound, not whole
+        )
+
+    @cached_property
+    def _ulps(self) -> float:
         format = self.piece.format
         spacing = np.ldexp(format.eps / 2, np.frexp(np.maximum(self.sizes, self.typical))[1])
-        ulps = float((self.error / np.maximum(spacing, format.least * format.eps)).max())
-        return Measured(
-            agrees, place, float(each[place]), ulps, size, norm(error), whole, norm(noise), bound, not whole
-        )
+        return float((self.error / np.maximum(spacing, format.least * format.eps)).max())
 
     def plainly(self) -> Measured:
         """With no further evaluation. In the bound, the difference itself stands for the noise."""
@@ -117,19 +124,19 @@ class Tolerance:
         pooled = rms(np.minimum(finite(noise / self.reach), 1.0))
         error = np.maximum(rounding.lasting[span], self.error - SWAY * rounding.sway[span]) if kinks else self.error
         found = self._measured(error, np.maximum(noise, pooled * self.reach), slack)
-        sides = zip((self.gap.own, self.gap.other), rounding.wander, strict=True)
-        unsteady = all(norm(finite(side[span])) <= NOISE_MARGIN * norm(wander[span]) for side, wander in sides)
+        sides = zip((self.own, self.other), rounding.wander, strict=True)
+        unsteady = all(norm(finite(side)) <= NOISE_MARGIN * norm(wander[span]) for side, wander in sides)
         return replace(found, zero=unsteady and found.norm <= NOISE_MARGIN * found.noise)
 
     def mismatched(self, *, overflows: bool) -> Host:
         """Marks the entries where the sides are not finite in different ways, other than by overflowing the format."""
-        own, other = self.gap.own[self.piece.span], self.gap.other[self.piece.span]
+        own, other = self.own, self.other
         same = (own == other) | (np.isnan(own) & np.isnan(other)) | (np.isfinite(own) & np.isfinite(other))
         beyond = (np.minimum(abs(own), abs(other)) > self.piece.format.most / 2) & (np.sign(own) == np.sign(other))
         return ~same & ~beyond & (not overflows)
 
     @property
     def overflowed(self) -> bool:
-        own, other = np.abs(self.gap.own[self.piece.span]), np.abs(self.gap.other[self.piece.span])
+        own, other = np.abs(self.own), np.abs(self.other)
         lesser = np.minimum(own, other)
         return bool(((np.maximum(own, other) == math.inf) & (finite(lesser) > self.piece.format.most / 2)).any())

@@ -83,7 +83,7 @@ def _counts(suspect: Suspect, step: float) -> bool:
 
 
 def _sole(balances: Balances, shares: Host, step: float) -> Suspect | None:
-    """The suspect that makes the whole gap, while no other makes much. Noise and truncation do not match it by chance."""
+    """The suspect that makes the whole gap while no other makes much: noise or truncation would not match it."""
     made = {suspect: float(shares[members].sum()) for suspect, members in balances.suspects().items()}
     large = [suspect for suspect, share in made.items() if not abs(share) < DUST]
     if len(large) == 1 and abs(made[large[0]] - 1) < DUST and abs(shares.sum() - 1) < DUST and _counts(large[0], step):

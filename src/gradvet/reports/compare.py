@@ -7,7 +7,7 @@ from ..terms import Verdict
 from .document import Document, Rows, Table
 from .report import Finding
 from .result import Judgement
-from .words import relative, remarks
+from .words import composed, relative, remarks
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Difference:
     tolerance: float
     wrong: str | None = None
     detail: str = ""
+    inner: tuple[str, ...] = ()  # the modes of the lower orders
 
     @property
     def name(self) -> str:
-        what = self.mode if self.order < 2 else f"{self.mode}, order {self.order}"
-        return f"{self.path} ({what})"
+        return f"{self.path} ({composed(self.mode, self.inner)})"
 
 
 def _row(found: Difference) -> list[str]:

@@ -28,6 +28,10 @@ class Pair:
     def __iter__(self) -> Iterator[Subject]:
         return iter((self.own, self.other))
 
+    def input_of(self, side: Subject, port: Port) -> Port:
+        """A side's input in the place of one of `own`: a parameter may have another name there."""
+        return side.inputs[self.own.inputs.index(port)]
+
     def rounded(self, values: Vector, *, outputs: bool = False) -> Vector:
         """Values over all inputs, or all outputs, that both sides hold exactly."""
         for side in self:
