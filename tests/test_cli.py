@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 import gradvet
-from gradvet.runners import notation
-from gradvet.runners.cli import main
+from gradvet.runners.cli import inputs, main, memory, notation
 
 OPS = """
 import jax
@@ -60,6 +59,10 @@ def slope(x):
 def make(n, scale):
     return torch.rand(n) * scale
 
+class Trainer(torch.nn.PReLU):
+    def backward(self, loss):
+        loss.backward()
+
 layer = torch.nn.Linear(3, 2)
 number = 3
 """
@@ -89,6 +92,7 @@ def run(tmp_path, monkeypatch, capsys):
         ("check ops.py:loss -a Float64[4x5] -a long[4]:0..5 --kwarg reduction=none --mode both --order 2", 0),
         ("check ops.py:Square --arg f32[4,5]", 0),
         ("check ops.py:Square.apply --arg f32[4,7]", 1),
+        ("check ops.py:Trainer --arg f32[4,5]", 0),
         ("check ops.py:flat --arg f32[4]", 3),
         ("check ops:layer --arg bf16[2,3]", 2),
         ("check ops:layer --arg f32[2,3] --device CPU", 0),
@@ -98,6 +102,9 @@ def run(tmp_path, monkeypatch, capsys):
         ("check ops.py:total --arg f64[3] --grad ops.py:either --framework numpy", 1),
         ("check torch:log --arg f32[3]:0.5..2 --domain positive", 0),
         ("check torch:asin --arg f32[3]:-0.9..0.9 --domain -1..1", 0),
+        ("check torch:asin --arg single[3]:-0.9..0.9 --domain (-1,1)", 0),
+        ("compare torch:sin --arg f32[4] --against cpu", 0),
+        ("sweep ops.py:Square --arg f32[n] --axis n=[7,2] -j 0", 1),
         ("check torch.nn.functional:leaky_relu --arg f16[8] --arg -1e-1", 0),
         ("compare ops.py:square --arg f32[4] --against f64", 0),
         ("compare ops.py:Square --arg f32[7] --against square", 1),
@@ -150,22 +157,20 @@ def test_arrays_from_files_go_by_name_or_in_order(run, tmp_path):
     np.savez(tmp_path / "plain.npz", x.numpy().astype(">f4"), weight.numpy())
     np.savez(tmp_path / "named.npz", bias=np.ones(4, "f4"), weight=weight.numpy(), x=x.numpy())
     np.save(tmp_path / "x.npy", x.numpy())
-    for inputs, dtype in [
+    for source, dtype in [
         ("--inputs named.safetensors", "bfloat16"),
         ("--inputs plain.npz", "float32"),
         ("--inputs named.npz", "float32"),
         ("--arg x.npy --arg named.npz:weight", "float32"),
     ]:
-        report = gradvet.from_json(run(f"check ops.py:affine {inputs} --json")[1])
+        report = gradvet.from_json(run(f"check ops.py:affine {source} --json")[1])
         assert report and [(item.dtype, item.shape) for item in report.inputs] == [(dtype, (2, 3)), (dtype, (3, 4))]
 
 
 def test_bfloat16_is_read_exactly(tmp_path):
-    from gradvet.runners.inputs import read
-
     tensor = torch.tensor([1.5, -3e38, 1e-30]).bfloat16()
     save_file({"a10": tensor, "a2": torch.tensor([True])}, tmp_path / "t.safetensors")
-    arrays = read(str(tmp_path / "t.safetensors"))
+    arrays = inputs.read(str(tmp_path / "t.safetensors"))
     assert list(arrays) == ["a2", "a10"] and arrays["a10"].array.tolist() == tensor.tolist()
 
 
@@ -179,6 +184,15 @@ def test_bfloat16_is_read_exactly(tmp_path):
         ("check ops.py:number --arg f32[2]", "cannot be called"),
         ("check ops.py:square", "--arg"),
         ("check ops.py:square --arg f32[4,5", "malformed"),
+        ("check ops.py:affine --arg f32[2,3] f32[3,2]", "--arg A --arg B"),
+        ("check ops.py:square --arg f32[2] --atol 1e-3", "no option --atol (see gradvet check --help)"),
+        ("check ops.py:square --arg data.pt", "'data.pt' is a word"),
+        ("check ops.py:total --arg f32[2] --framework numpy", "--grad, --jac"),
+        ("check ops.py:square --arg f32[2] --json r --html ./r", "both write"),
+        ("step-study ops.py:square --arg f32[2] --steps 1e-6..1e-1", "list the steps"),
+        ("sweep ops.py:square --arg f32[n] --axis n=,", "no values"),
+        ("sweep ops.py:square --arg f32[n] --axis n=1-10", "n=1..40"),
+        ("sweep ops.py:affine --arg f32[n,n] --arg f32[n,n] --kwarg bias=n --axis n=1,2", "--kwarg"),
         ("check ops.py:square --arg f32[4,-5]", "'-5'"),
         ("check ops.py:square --arg f32[4,,5]", "''"),
         ("check ops.py:square --arg f33[4]", "f33 is no dtype"),
@@ -228,6 +242,15 @@ def test_a_range_of_whole_numbers_ends_before_its_second_number():
     assert set(notation.argument("i64[200]:-1..3", {}).drawn(np.random.default_rng(0)).array) == {-1, 0, 1, 2}
     assert notation.axis("8..33:8") == range(8, 33, 8)
     assert notation.axis("(2, 3), (4,), mean, TRUE") == [(2, 3), (4,), "mean", True]
+
+
+def test_memory_is_reckoned_by_dtype_size_and_device():
+    def per_entry(dtype, entries, device=None):
+        return memory.needed_bytes([notation.Random(dtype, (entries,), None)], device) / entries
+
+    assert per_entry("float32", 10**6) > per_entry("float64", 10**9) > per_entry("float32", 10**9)
+    assert per_entry("complex64", 10**9) == 2 * per_entry("float32", 10**9)
+    assert per_entry("int64", 10**9) == per_entry("float32", 10**9, "cuda") < per_entry("float32", 10**9)
 
 
 @given(st.text("fi3264[](),.:-x e", max_size=16))

@@ -15,7 +15,8 @@ from ..formats import FORMATS
 from ..terms import Native
 from .base import Function, Trace, restricted
 from .jax import Jax
-from .tape import LIBRARIES, Flow, Label, Operator, Recorder, Tape, site
+from .origins import is_library
+from .tape import Flow, Label, Operator, Recorder, Tape, site
 
 FRAMEWORK = os.path.dirname(jax.__file__) + os.sep
 CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "checkpoint": "jaxpr", "closed_call": "call_jaxpr"}  # and their bodies
@@ -37,13 +38,17 @@ class _Step:
     stops: bool
 
 
-def _is_library(jaxpr: Any) -> bool:
-    return (jaxpr.debug_info.func_filename or "").startswith(FRAMEWORK)
+def _file(jaxpr: Any) -> str:
+    return jaxpr.debug_info.func_filename or ""
+
+
+def _is_built_in(jaxpr: Any) -> bool:
+    return _file(jaxpr).startswith(FRAMEWORK)
 
 
 def _is_rule(primitive: str, body: Any) -> bool:
     """JAX's own rules are nearly all custom_jvps, and `custom_gradient` makes a custom_vjp that looks like its own."""
-    return primitive == "custom_vjp_call" or (primitive in RULES and not _is_library(body))
+    return primitive == "custom_vjp_call" or (primitive in RULES and not _is_built_in(body))
 
 
 def _frames(equation: Any) -> list[Any]:
@@ -53,13 +58,9 @@ def _frames(equation: Any) -> list[Any]:
 
 def _rule_name(equation: Any, body: Any) -> str:
     """Where a library's decorator made the rule, the name is that of the user's outermost frame inside it."""
-    if (
-        body.eqns
-        and _is_rule(equation.primitive.name, body)
-        and (body.debug_info.func_filename or "").startswith(LIBRARIES)
-    ):
+    if body.eqns and _is_rule(equation.primitive.name, body) and is_library(_file(body)):
         outside = {(frame.file_name, frame.line_num) for frame in _frames(equation)}
-        own = [frame for frame in _frames(body.eqns[0]) if not frame.file_name.startswith(LIBRARIES)]
+        own = [frame for frame in _frames(body.eqns[0]) if not is_library(frame.file_name)]
         if inside := list(takewhile(lambda frame: (frame.file_name, frame.line_num) not in outside, own)):
             return inside[-1].function_name.rpartition(".")[2]
     return body.debug_info.func_name
@@ -136,7 +137,7 @@ class JaxRecorder(Jax, Recorder):
         if any(value.place is not None for value in inputs):
             if name in CALLS:
                 body = next(iter(jaxprs_in_params(params)))
-                if name != "jit" or not _is_library(body) or _holds_rule(body.eqns):
+                if name != "jit" or not _is_built_in(body) or _holds_rule(body.eqns):
                     return self._run(params[CALLS[name]], inputs, within)
             if name == "cond":
                 return self._run(params["branches"][int(inputs[0].array)], inputs[1:], within)

@@ -1,7 +1,6 @@
 """One run of a function, operator by operator, in terms that no framework owns."""
 
 import os
-import sysconfig
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,9 +8,7 @@ from typing import NamedTuple
 from ..formats import FORMATS
 from ..terms import Vector
 from .base import Adapter
-
-OWN_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
+from .origins import PACKAGE, is_library
 
 
 class Label(NamedTuple):
@@ -81,8 +78,8 @@ def site(frames: Iterable[tuple[str, int]], framework: str) -> str | None:
     """The innermost of the (file, line) pairs within the checked function that is the user's, or else a library's."""
     found: list[tuple[bool, int, str]] = []
     for file, line in frames:
-        if file.startswith(OWN_CODE):
+        if file.startswith(PACKAGE):
             break
         if not file.startswith((framework, "<frozen")):
-            found.append((file.startswith(LIBRARIES), len(found), f"{os.path.basename(file)}:{line}"))
+            found.append((is_library(file), len(found), f"{os.path.basename(file)}:{line}"))
     return min(found)[2] if found else None

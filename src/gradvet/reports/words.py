@@ -35,5 +35,9 @@ def counted(counts: Mapping[str, int], size: int) -> str:
     return "; ".join(f"entries that {why} ({count:,} of {size:,})" for why, count in counts.items() if count)
 
 
+def described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
+
+
 def remarks(unchecked: Mapping[str, str], notes: Sequence[str]) -> list[tuple[str, str]]:
     return [("unchecked", f"{path}: {why}") for path, why in unchecked.items()] + [("note", note) for note in notes]

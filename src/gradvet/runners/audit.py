@@ -25,7 +25,8 @@ from ..reports.audit import Audit, Entry, Setting
 from ..reports.edges import Edges
 from ..reports.report import Report
 from ..reports.status import Status, verdict_of
-from .isolation import Lost, described
+from ..reports.words import described
+from .isolation import Lost
 from .journal import Journal
 from .parallel import Placement, Runner
 from .trial import IDLE, confirmed, summary
@@ -100,9 +101,8 @@ def _chosen(names: list[str], patterns: Sequence[str], framework: str) -> list[s
         found = [name for name in names if fnmatchcase(f".{name.lower()}.", f"*.{plain}.*")]
         if not found:
             close = get_close_matches(plain, {part for name in names for part in name.split(".")}, 1)
-            raise ValueError(
-                f"no operator of {framework} matches {pattern!r}" + "".join(f": did you mean {c}?" for c in close)
-            )
+            hint = f": did you mean {close[0]}?" if close else ""
+            raise ValueError(f"no operator of {framework} matches {pattern!r}{hint}")
         chosen.update(found)
     return sorted(chosen)
 
@@ -119,7 +119,7 @@ def audit(
     with Budget(None, progress, auditor.framework) as bar, Runner(auditor, placement, bar, TIMEOUT) as runner:
         ((_, listing),) = runner.map([("listing", {setting.device for setting in settings})])
         if isinstance(listing, Lost):
-            advice = ". OpInfo needs it: pip install expecttest" * ("expecttest" in listing.detail)
+            advice = ". OpInfo needs it: pip install expecttest" if "expecttest" in listing.detail else ""
             raise ValueError(f"cannot audit {auditor.framework}: {listing.detail.removeprefix('ValueError: ')}{advice}")
         release, names = listing
         cases = dict.fromkeys(product(_chosen(names, patterns, auditor.framework), settings))

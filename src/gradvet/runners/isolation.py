@@ -19,11 +19,14 @@ from typing import Any
 from ..adapters import flags
 from ..extras import needed
 from ..reports.status import Status
+from ..reports.words import described
 from .parcel import Parcel
 
 IDLE = 30.0  # seconds that a worker outlives its last case: the next sweep need not import the framework again
 LOADING = 600.0  # seconds that a worker may take to import what a parcel needs, on a busy network file system
 FRAME = re.compile(r'File "(?P<file>.+)", line (?P<line>\d+) in (?P<name>.+)')
+FATAL = re.compile(r"Fatal Python error: (.+)")  # in faulthandler's log
+EXIT_CODE = re.compile(r"exit codes of the workers are \{(.+)\}")  # in loky's error
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,6 @@ class Lost:
     status: Status
     detail: str
     loaded: bool = True
-
-
-def described(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
 
 
 def attempt(task: Callable[..., Any], case: tuple[Any, ...]) -> Any:
@@ -77,9 +76,7 @@ def _last_words(log: str, error: BrokenExecutor, timeout: float) -> Lost:
     where = f", at {Path(frame['file']).name}:{frame['line']} in {frame['name']}" if frame else ""
     if log.startswith("Timeout"):
         return Lost(Status.HUNG, f"still running after timeout={timeout:g} seconds{where}")
-    told = re.search(r"Fatal Python error: (.+)", log) or re.search(
-        r"exit codes of the workers are \{(.+)\}", str(error)
-    )
+    told = FATAL.search(log) or EXIT_CODE.search(str(error))
     return Lost(Status.CRASHED, f"the process died{f' ({told[1]})' if told else ''}{where}")
 
 

@@ -17,7 +17,8 @@ from ..budget import Budget
 from ..calls.options import require_number, require_whole
 from ..extras import MissingExtra, needed
 from ..reports.status import Status
-from .isolation import Lost, abandon, attempt, described, isolated
+from ..reports.words import described
+from .isolation import Lost, abandon, attempt, isolated
 from .parcel import Parcel, parcels
 
 TIMEOUT = 120.0  # seconds for one case: ample for compiling a kernel and checking it
@@ -68,7 +69,7 @@ class Runner:
         self._most = placement.workers or (min(_cores(), MOST_WORKERS) if own else IN_FLIGHT)
         self._threads = max(1, _cores() // self._most) if own else None
         self._executor = placement.executor or ThreadPoolExecutor(self._most, "gradvet")
-        self._settled_at = math.inf
+        self._settled_at = math.inf  # when a worker first ran a case, which shows the way of packing that works
         self._ways: list[Parcel] = [] if placement.workers == 0 else self._packed()
 
     def _packed(self) -> list[Parcel]:
@@ -91,9 +92,13 @@ class Runner:
         )
 
     @property
+    def _settled(self) -> bool:
+        return bool(self._ways) and self._settled_at < math.inf
+
+    @property
     def width(self) -> int:
         """How many cases run at a time. One, until a quick job would have been over."""
-        if not self._ways or self._settled_at == math.inf:
+        if not self._settled:
             return 1
         chosen = self._placement.workers is not None or self._placement.executor is not None
         return self._most if chosen or time.monotonic() > self._settled_at + ALONE else 1
@@ -102,7 +107,7 @@ class Runner:
         return self._executor.submit(isolated, way, case, self._timeout, self._threads)
 
     def _settle(self, case: Case) -> Any:
-        """Run a case while it is not yet known which parcel works: an exception may be the parcel's fault."""
+        """Run a case by each parcel in turn, and at last in this process: an exception may be the parcel's fault."""
         raised = None
         for way in list(self._ways):
             result = self._submit(way, case).result()
@@ -114,7 +119,7 @@ class Runner:
             if not result.loaded:
                 self._ways.remove(way)
         result = attempt(self._task, case)
-        if raised is not None and not (self._ways and isinstance(result, Lost)):
+        if raised is not None and (not self._ways or not isinstance(result, Lost)):  # the fault was not the case's
             self._stay(raised.detail)
         return result
 
@@ -128,7 +133,7 @@ class Runner:
                 if late:
                     running = {future: case for future, case in running.items() if not future.cancel()}
                 started = [] if late else list(islice(remaining, self.width - len(running)))
-                if started and (not self._ways or self._settled_at == math.inf):
+                if started and not self._settled:
                     done = [(started[0], self._settle(started[0]))]
                 else:
                     running |= {self._submit(self._ways[0], case): case for case in started}

@@ -13,10 +13,9 @@ from typing import Any
 
 from .. import adapters
 from ..adapters import flags
+from ..adapters.origins import is_users
 from ..extras import needed
 
-NOT_OWN = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
-LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 PASSING_VARIABLES = ("PYTEST_CURRENT_TEST",)  # changes with every test, and changes nothing else
 
 
@@ -30,11 +29,6 @@ class Parcel:
     stamp: int
 
 
-def is_own(file: str) -> bool:
-    """Whether a file is the user's code: no part of Python, of an installed library or of gradvet."""
-    return file.endswith(".py") and not file.startswith(NOT_OWN) and not any(name in file for name in LIBRARY_FOLDERS)
-
-
 def _own_modules() -> dict[ModuleType, str]:
     """The user's own modules, with their files. A framework that was built in place is none of them."""
     known = {*adapters.BUILT_IN, "__main__"}
@@ -42,7 +36,7 @@ def _own_modules() -> dict[ModuleType, str]:
     for name, module in list(sys.modules.items()):
         if type(module) is ModuleType and name.partition(".")[0] not in known and module.__name__ == name:
             file = str(vars(module).get("__file__"))
-            if is_own(file):
+            if is_users(file):
                 found[module] = file
     return found
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .. import adapters
+from ... import adapters
 
 NICKNAMES = {"pytorch": "torch", "tf": "tensorflow", "np": "numpy", "scipy": "numpy"}
 
@@ -53,8 +53,9 @@ def _module(source: str) -> ModuleType:
 def _function(value: Any, text: str) -> Callable[..., Any]:
     """A class stands for its `apply` if it has a backward pass of its own, and else for an instance."""
     if inspect.isclass(value):
-        if hasattr(value, "backward") and hasattr(value, "apply"):
-            return value.apply
+        apply = getattr(value, "apply", None)
+        if hasattr(value, "backward") and inspect.ismethod(apply):  # a module's `apply` is no class method
+            return apply
         try:
             value = value()
         except TypeError:
@@ -102,7 +103,7 @@ def _used(f: Callable[..., Any]) -> Iterator[str]:
 def framework_of(f: Callable[..., Any], module: ModuleType, asked: str | None) -> str:
     """The name of its adapter. What f itself uses counts first, then its module's imports, then all imports."""
     if asked is not None:
-        return NICKNAMES.get(asked.strip().lower(), asked.strip().lower())
+        return NICKNAMES.get(asked, asked)
     imported = [adapter.name for adapter in adapters.loaded()]
     known = {*adapters.BUILT_IN, *imported} - {"numpy"}
     for origins in (_used(f), _origins([module, *vars(module).values()]), imported):

@@ -1,13 +1,14 @@
-"""The `gradvet` command: its options, its one-line errors and its exit status. The work is imported after parsing."""
+"""The commands and their options, as argparse reads them."""
 
 import argparse
 import re
-import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any, NoReturn
 
-WRONG_USE, INTERRUPTED = 2, 130  # as argparse and shells have them
+from ...reports.document import visible
+
+WRONG_USE = 2  # as argparse has it
+STRAY = "belongs to no option: give each value its own, as in --arg A --arg B, and quote one that has spaces"
 STATUS = "exit status: 0 pass, 1 fail, 2 wrong use, 3 inconclusive"
 ARRAYS = """an argument is one of:
   f32[4,5]         standard normal; also f16, bf16, f64, c64, c128, and f32[] for a scalar
@@ -19,20 +20,23 @@ ARRAYS = """an argument is one of:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(WRONG_USE, _line(f"{message} (see {self.prog} --help)"))
+        self.exit(WRONG_USE, complaint(f"{message} (see {self.prog} --help)"))
 
 
-def _line(message: str) -> str:
-    from ..reports.document import visible
-
+def complaint(message: str) -> str:
+    """One line for standard error."""
     return f"gradvet: {visible(' '.join(message.split()))}\n"
+
+
+def _name(text: str) -> str:
+    return text.strip().lower()
 
 
 def _inputs(add: Any) -> None:
     add("--arg", "-a", action="append", default=[], metavar="ARRAY", help="the next positional argument")
     add("--inputs", metavar="FILE", help="all arrays of a .npz or .safetensors file, before any --arg")
     add("--kwarg", action="append", default=[], metavar="NAME=VALUE", help="a keyword argument, never perturbed")
-    add("--framework", help="whose arrays to make (default: the one that the target imports)")
+    add("--framework", type=_name, help="whose arrays to make (default: the one that the target imports)")
     add("--wrt", action="append", metavar="PATHS", help="positions or paths to check, such as 0,2")
 
 
@@ -54,7 +58,7 @@ def _saving(add: Any) -> None:
 
 def _target(add: Any) -> None:
     add("target", help="the function: ops.py:name or package.module:name")
-    add("--device", help="where to put the arrays, such as cuda:1")
+    add("--device", type=_name, help="where to put the arrays, such as cuda:1")
     for rule in ("grad", "jac", "vjp", "jvp"):
         add(f"--{rule}", metavar="TARGET", help=f"a hand-written {rule}; a bare name is looked up beside the target")
     add("--budget", type=float, metavar="SECONDS", help="the most time to spend")
@@ -86,13 +90,13 @@ def _workers(add: Any) -> None:
 
 
 def _operators(add: Any) -> None:
-    add("framework", type=str.lower, choices=("torch", "jax"))
+    add("framework", type=_name, choices=("torch", "jax"))
     add("--op", "--ops", "-k", dest="ops", action="append", metavar="NAMES", help="such as asinh or 'linalg.*'")
     add("--device", action="append", help="one or several (default: cpu)")
     add("--dtype", action="append", help="one or several (default: float32)")
     add("--mode", "--modes", dest="modes", action="append", help="reverse (default), forward, or both")
     add("--order", action="append", help="one or several (default: 1)")
-    add("--only", type=str.lower, choices=("check", "edges"), help="run one of the two tests")
+    add("--only", type=_name, choices=("check", "edges"), help="run one of the two tests")
     add("--samples", type=int, default=3, metavar="N", help="the calls of each operator to check (default: 3)")
     add("--journal", metavar="FILE", help="where progress is kept (default: beside the JSON report)")
     add("--fresh", action="store_true", help="ignore the journal of an interrupted audit")
@@ -119,7 +123,9 @@ COMMANDS = {
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
-        print("gradvet", import_module("importlib.metadata").version("gradvet"))
+        from importlib.metadata import version  # which takes tens of milliseconds
+
+        print("gradvet", version("gradvet"))
         parser.exit()
 
 
@@ -148,17 +154,11 @@ def _tidied(words: Sequence[str]) -> list[str]:
     return tidy
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    given = _parser().parse_args(_tidied(sys.argv[1:] if argv is None else argv))
-    from .commands import explained, run
-
-    try:
-        return run(given)
-    except KeyboardInterrupt:
-        sys.stderr.write(_line("interrupted" + "; the same command resumes the audit" * (given.command == "audit")))
-        return INTERRUPTED
-    except (Exception, SystemExit) as error:  # status 1 is kept for a wrong gradient
-        if given.traceback:
-            import_module("traceback").print_exception(error)
-        sys.stderr.write(_line(explained(error)))
-        return WRONG_USE
+def parsed(words: Sequence[str]) -> argparse.Namespace:
+    """Exits after --help, and with one line after wrong use."""
+    parser = _parser()
+    given, stray = parser.parse_known_args(_tidied(words))
+    if stray:
+        wrong = f"there is no option {stray[0]}" if stray[0].startswith("-") else f"{stray[0]!r} {STRAY}"
+        parser.exit(WRONG_USE, complaint(f"{wrong} (see gradvet {given.command} --help)"))
+    return given

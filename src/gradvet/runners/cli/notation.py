@@ -2,7 +2,6 @@
 
 import ast
 import math
-import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from ..formats import FORMATS, is_complex
+from ...formats import FORMATS, is_complex
 
 KINDS = {"f": "float", "fp": "float", "bf": "bfloat", "c": "complex", "i": "int", "u": "uint"}
-NICKNAMES = {"half": "float16", "float": "float32", "double": "float64", "int": "int64", "long": "int64"}
+NICKNAMES = {"half": "f16", "float": "f32", "single": "f32", "double": "f64", "int": "i64", "long": "i64"}
 WHOLE = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = ["float16", "bfloat16", "float32", "float64", "complex64", "complex128", *WHOLE, "bool"]
 ARRAY = re.compile(r"(?P<dtype>[A-Za-z_][\w.]*)\s*(?:[\[(](?P<shape>[^\[\]()]*)[\])])?\s*(?::(?P<range>.*))?", re.S)
 FORM = "write it like 'f32[4,5]' or 'i64[4]:0..5'"
+AXIS_FORM = "write an axis like n=1..40 or n=8,16,32"
 MOST_DIMENSIONS = 64  # NumPy's limit
-ON_HOST = 128  # bytes for each entry: a check holds its input, output, probes and their differences in float64
-PASSING = 16  # bytes for each entry of an array that is only drawn here, and checked on an accelerator
-GIB = 2**30
+ITEM = re.compile(r"(?:[^,\s\[(]|[\[(][^\])]*[\])]?)+")  # up to a comma or a space that is outside brackets
+BETWEEN_SIZES = re.compile(r"\s*[,×]\s*|(?<=\d)\s*[xX]\s*(?=\d)|\s+")  # 4,5 or 4x5 or 4 5
 
 
 def items(given: Iterable[str] | None) -> list[str]:
     """The items of a repeated option, each of which may be a list. Commas in brackets separate nothing."""
-    return [item for text in given or () for item in re.findall(r"(?:[^,\s\[(]|[\[(][^\])]*[\])]?)+", text)]
+    return [item for text in given or () for item in ITEM.findall(text)]
 
 
 def named(text: str, option: str) -> tuple[str, str]:
@@ -39,8 +38,9 @@ def named(text: str, option: str) -> tuple[str, str]:
 def dtype_of(text: str) -> str | None:
     """NumPy's name for `f32`, `fp32`, `Float32` or `torch.float32`."""
     name = text.strip().lower().rpartition(".")[2]
+    name = NICKNAMES.get(name, name)
     kind = name.rstrip("0123456789")
-    name = NICKNAMES.get(name) or KINDS.get(kind, kind) + name[len(kind) :]
+    name = KINDS.get(kind, kind) + name[len(kind) :]
     return name if name in DTYPES else None
 
 
@@ -64,9 +64,13 @@ def interval(text: str, axes: Mapping[str, Any]) -> tuple[float, float]:
 
 
 def axis(text: str) -> Any:
-    """`1..40`, `8..257:8` or a list."""
+    """`1..40`, `8..257:8` or a list, which may stand in square brackets."""
     if ".." not in text:
-        return [literal(item) for item in items([text])]
+        bracketed = re.fullmatch(r"\[([^\[\]]*)\]", text)
+        values = [literal(item) for item in items([bracketed[1] if bracketed else text])]
+        if not values:
+            raise ValueError(f"--axis: {text!r} has no values: {AXIS_FORM}")
+        return values
     span, _, step = text.partition(":")
     bounds = (*interval(span, {}), literal(step or "1"))
     if not all(type(number) is int for number in bounds) or bounds[2] < 1:
@@ -113,29 +117,41 @@ class Random:
         return Values(np.asarray(values, "float32" if self.dtype == "bfloat16" else self.dtype), self.dtype)
 
 
+def _sizes(part: str, axes: Mapping[str, Any]) -> list[int]:
+    """One size, unless `part` is an axis of whole shapes."""
+    value = axes.get(part, int(part) if part.isdecimal() else literal(part))
+    sizes = list(value) if part in axes and isinstance(value, tuple | list) else [value]
+    if all(type(size) is int and size >= 0 for size in sizes):
+        return sizes
+    if part in axes:
+        raise ValueError(f"the axis {part} has the value {value!r}, which is no size: {AXIS_FORM}")
+    raise ValueError(f"the shape has {part!r}, which is no {'axis and no size' if axes else 'size'}")
+
+
 def _shape(text: str, axes: Mapping[str, Any]) -> tuple[int, ...]:
-    parts = re.split(r"\s*[,×]\s*|(?<=\d)\s*[xX]\s*(?=\d)|\s+", text.strip().removesuffix(",")) if text.strip() else []
-    shape: list[int] = []
-    for part in parts:
-        value = axes.get(part, int(part) if part.isdecimal() else literal(part))
-        sizes = list(value) if part in axes and isinstance(value, tuple | list) else [value]
-        if not all(type(size) is int and size >= 0 for size in sizes):
-            raise ValueError(f"the shape has {part!r}, which is no {'axis and no ' * bool(axes)}size")
-        shape += sizes
+    parts = BETWEEN_SIZES.split(text.strip().removesuffix(",")) if text.strip() else []
+    shape = [size for part in parts for size in _sizes(part, axes)]
     if len(shape) > MOST_DIMENSIONS:
         raise ValueError(f"the shape has {len(shape)} dimensions, and the most is {MOST_DIMENSIONS}")
     return tuple(shape)
 
 
+def _not_an_array(text: str) -> Any:
+    """A literal or a word. A word with brackets, a range or a dtype in front was meant for an array."""
+    value = literal(text)
+    if value == text and (not text or re.search(r"[\[\]()]|\.\.", text) or dtype_of(text.split()[0])):
+        raise ValueError(f"{text!r} is a malformed array: {FORM}, with an --arg for each")
+    return value
+
+
 def argument(text: str, axes: Mapping[str, Any]) -> Any:
     """A `Random` array, the value of an axis, or a literal. An axis may stand for a dtype, size or bound."""
     text = text.strip()
+    if text in axes:
+        return axes[text]
     match = ARRAY.fullmatch(text)
-    if text in axes or match is None or (match["shape"] is None and match["range"] is None and not dtype_of(text)):
-        value = axes.get(text, literal(text))
-        if value == text and (not text or re.search(r"[\[\]()]|\.\.", text) or dtype_of(text.split()[0])):
-            raise ValueError(f"{text!r} is a malformed array: {FORM}")
-        return value
+    if match is None or (match["shape"] is None and match["range"] is None and not dtype_of(text)):
+        return _not_an_array(text)
     try:
         if (dtype := dtype_of(str(axes.get(match["dtype"], match["dtype"])))) is None:
             raise ValueError(f"{axes.get(match['dtype'], match['dtype'])} is no dtype: {FORM}")
@@ -143,16 +159,3 @@ def argument(text: str, axes: Mapping[str, Any]) -> Any:
         return Random(dtype, _shape(match["shape"] or "", axes), bounds)
     except ValueError as error:
         raise ValueError(f"{text!r}: {error}") from None
-
-
-def require_memory(arrays: Iterable[Random], device: str | None) -> None:
-    """Refuses at once what would otherwise end with the system killing the process."""
-    shapes = [(array.shape, math.prod(array.shape) * (1 + is_complex(array.dtype))) for array in arrays]
-    need = (ON_HOST if device in (None, "cpu") else PASSING) * sum(entries for _, entries in shapes)
-    have = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
-    if need > have:
-        largest = max(shapes, key=lambda pair: pair[1])[0]
-        raise ValueError(
-            f"the shape {list(largest)} is too large for memory: the check would take about {need // GIB:,} GiB, "
-            f"and this machine has {have / GIB:.0f}"
-        )

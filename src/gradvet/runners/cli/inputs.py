@@ -9,13 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from .. import adapters
-from ..extras import MissingExtra, needed
-from ..formats import FORMATS, widest
-from ..reports.snapshot import DAMAGE
-from .notation import DTYPES, Random, Values, argument, dtype_of, require_memory
+from ... import adapters
+from ...extras import MissingExtra, needed
+from ...formats import FORMATS, widest
+from ...reports.snapshot import DAMAGE
+from .memory import require_memory
+from .notation import DTYPES, Random, Values, argument, dtype_of
 
 IN_FILE = re.compile(r"(?P<path>.+\.(?:np[yz]|safetensors))\s*(?::(?P<name>.*))?", re.I | re.S)
+
+
+def _padded(name: str) -> str:
+    """Sorts a2 before a10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def _safetensors(path: Path) -> dict[str, Values]:
@@ -31,8 +37,7 @@ def _safetensors(path: Path) -> dict[str, Values]:
         if dtype == "bfloat16":  # the upper half of a float32
             flat = (flat.astype(np.uint32) << 16).view(np.float32)
         found[name] = Values(flat.reshape(tensor["shape"]), dtype)
-    # The format keeps no order, so names are sorted, with their numbers as numbers.
-    return {name: found[name] for name in sorted(found, key=lambda n: re.sub(r"\d+", lambda m: m[0].zfill(20), n))}
+    return {name: found[name] for name in sorted(found, key=_padded)}  # the format keeps no order
 
 
 def _numpy(path: Path) -> dict[str, Values]:
@@ -99,6 +104,17 @@ def from_file(text: str) -> Values | str:
     return arrays[name] if name else next(iter(arrays.values()))
 
 
+def parsed(given: Sequence[Values | str], axes: Mapping[str, Any], device: str | None) -> list[Any]:
+    """Each argument as `Values`, a `Random` array or a plain value. Raises ValueError if they would not fit memory."""
+    found = [argument(item, axes) if isinstance(item, str) else item for item in given]
+    require_memory([item for item in found if isinstance(item, Random)], device)
+    return found
+
+
+def is_wide(arguments: Sequence[Any]) -> bool:
+    return any(item.dtype == widest(item.dtype) for item in arguments if isinstance(item, Random | Values))
+
+
 @dataclass(frozen=True)
 class Maker:
     """Called with a value for each axis, it is a sweep's `make_args`. `given` holds `Values`, and text as typed."""
@@ -108,18 +124,10 @@ class Maker:
     device: str | None
     seed: int
 
-    def parsed(self, axes: Mapping[str, Any]) -> list[Any]:
-        found = [argument(item, axes) if isinstance(item, str) else item for item in self.given]
-        require_memory((item for item in found if isinstance(item, Random)), self.device)
-        return found
-
-    def is_wide(self, axes: Mapping[str, Any]) -> bool:
-        dtypes = [item.dtype for item in self.parsed(axes) if isinstance(item, Random | Values)]
-        return any(dtype == widest(dtype) for dtype in dtypes)
-
     def __call__(self, /, **axes: Any) -> tuple[Any, ...]:
         generator = np.random.default_rng(self.seed)
-        drawn = [item.drawn(generator) if isinstance(item, Random) else item for item in self.parsed(axes)]
+        arguments = parsed(self.given, axes, self.device)
+        drawn = [item.drawn(generator) if isinstance(item, Random) else item for item in arguments]
         return tuple(self._native(item) if isinstance(item, Values) else item for item in drawn)
 
     def _native(self, values: Values) -> Any:
