@@ -65,7 +65,7 @@ def test_a_run_without_checks_pays_nothing(tmp_path):
     assert "gradvet:" not in done.stdout
 
 
-@pytest.mark.parametrize("flag", ["--gradvet-seed=-1", "--gradvet-report=."])
+@pytest.mark.parametrize("flag", ["--gradvet-seed=-1", "--gradvet-report=.", "--gradvet-report=test_it.py"])
 def test_a_wrong_flag_is_refused_before_any_test_runs(tmp_path, flag):
     done = run(tmp_path, CHECKS, flag)
     assert done.returncode == pytest.ExitCode.USAGE_ERROR

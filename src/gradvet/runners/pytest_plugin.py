@@ -1,6 +1,7 @@
 """The pytest plugin. Until a check runs, it imports nothing of gradvet but its hooks."""
 
 from argparse import ArgumentTypeError
+from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pytest
 from .. import hooks
 
 FIELD = "gradvet_checks"  # pytest-xdist sends a report's extra attributes along, if they are plain data
+PAGE_ORDER = ("fail", "inconclusive", "pass")
 SHOWN = 3  # reports under one failed test: the last, which its assertion is most likely about
 
 
@@ -34,7 +36,9 @@ def _page_path(config: pytest.Config) -> Path | None:
     if name is None:
         return None
     path = config.invocation_params.dir / Path(name).expanduser()
-    if path.is_dir() or any(parent.is_file() for parent in path.parents):
+    if path.is_dir() or path.suffix == ".py" or "::" in name:  # the option took the tests to run for its value
+        raise pytest.UsageError(f"--gradvet-report needs a page to write, as in --gradvet-report=out.html, not {name}")
+    if any(parent.is_file() for parent in path.parents):
         raise pytest.UsageError(f"--gradvet-report: no file can be written at {path}")
     return path
 
@@ -124,8 +128,7 @@ class Collector:
             return
         from ..reports.html import framed
 
-        order = {"fail": 0, "inconclusive": 1, "pass": 2}
-        checks = sorted(self._checks, key=lambda check: (order[check[0]], check[1]))
+        checks = sorted(self._checks, key=lambda check: (PAGE_ORDER.index(check[0]), check[1]))
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._path.write_text(framed(self._tally(), [html for *_, html in checks]), encoding="utf-8")
@@ -135,10 +138,9 @@ class Collector:
             session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
 
     def _tally(self) -> str:
-        from ..reports.document import tally
-
+        count = Counter(verdict for verdict, *_ in self._checks)
         seed = "" if self._seed is None else f" (seed {self._seed})"
-        return f"gradvet: {tally(verdict for verdict, *_ in self._checks)}{seed}"
+        return f"gradvet: {count['pass']} passed, {count['fail']} failed, {count['inconclusive']} inconclusive{seed}"
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._checks:
