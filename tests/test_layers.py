@@ -14,17 +14,49 @@ FOUNDATION = {"terms", "formats", "vectors", "budget", "hooks", "extras"}
 FRAMEWORKS = {"torch", "jax", "jaxlib", "flax", "equinox", "tensorflow", "keras", "mlx", "autograd", "cupy", "triton"}
 SLOW_TO_IMPORT = {"rich", "matplotlib", "scipy", "loky", "dask", "distributed", "pytest"}
 ENTRY_POINTS = {"__init__", "__main__", "conformance"}
+LIBRARIES = {"numpy", "array_api_compat", "rich", "matplotlib", "loky", "cloudpickle", "distributed", "safetensors"}
+IMPORTERS = {"import_module", "__import__", "needed"}
+# The modules that may compute the name of what they import, which no test can follow, and what that is.
+COMPUTED = {
+    "gradvet/__init__": "the public names",
+    "gradvet/extras": "what `needed` is given",
+    "gradvet/adapters/__init__": "an adapter",
+    "gradvet/adapters/catalog": "an adapter's catalog",
+    "gradvet/adapters/jax_catalog": "JAX's namespaces",
+    "gradvet/adapters/storage": "an adapter's storage",
+    "gradvet/subject/targets": "an adapter's copier of modules",
+    "gradvet/reports/json": "a module of reports",
+    "gradvet/runners/parcel": "the user's modules",
+    "gradvet/runners/cli/targets": "the user's modules",
+}
 MODULES = sorted(path.relative_to(SOURCE).with_suffix("") for path in SOURCE.rglob("*.py"))
 
 
-def imports(module):
-    """The dotted name of all that `module` imports, anywhere in its text, as a list of parts."""
-    for node in ast.walk(ast.parse((SOURCE / module).with_suffix(".py").read_text())):
+def parsed(module):
+    return ast.parse((SOURCE / module).with_suffix(".py").read_text())
+
+
+def import_calls(tree):
+    """The argument that names the module, in each call that imports one."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in IMPORTERS:
+            yield [*node.args, *(keyword.value for keyword in node.keywords)][0]
+
+
+def imported(tree, package):
+    """The dotted names that `tree` imports, by a statement or a call, at its top or inside a function."""
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            base = resolve_name("." * node.level + (node.module or ""), ".".join(module.parts[:-1]))
-            yield from ([*base.split("."), alias.name] for alias in node.names)
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{base}.{alias.name}" for alias in node.names)
+    yield from (resolve_name(name.value, package) for name in import_calls(tree) if isinstance(name, ast.Constant))
+
+
+def imports(module):
+    """Each name as a list of its parts."""
+    return [name.split(".") for name in imported(parsed(module), ".".join(module.parts[:-1]))]
 
 
 def rank(name):
@@ -47,8 +79,35 @@ def test_no_layer_imports_a_later_one():
 
 
 def test_only_adapters_import_a_framework():
-    importers = {module.parts[1]: module for module in MODULES for name in imports(module) if name[0] in FRAMEWORKS}
-    assert set(importers) == {"adapters"}, importers
+    """The other layers keep to the libraries that gradvet and its extra install, and the plugin to pytest."""
+    allowed = {"gradvet", *LIBRARIES, *sys.stdlib_module_names}
+    outside = [module for module in MODULES if module.parts[1] != "adapters"]
+    foreign = {(module.as_posix(), name[0]) for module in outside for name in imports(module) if name[0] not in allowed}
+    assert foreign == {("gradvet/runners/pytest_plugin", "pytest")}
+
+
+def test_few_modules_compute_what_they_import():
+    computing = {
+        module.as_posix()
+        for module in MODULES
+        for name in import_calls(parsed(module))
+        if not isinstance(name, ast.Constant)
+    }
+    assert computing <= set(COMPUTED)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import gradvet.calls",
+        "def f():\n    from .. import calls",
+        "importlib.import_module('..calls', __package__)",
+        "import_module(name='gradvet.calls')",
+        "__import__('gradvet.calls')",
+    ],
+)
+def test_an_import_is_seen_however_it_is_written(code):
+    assert list(imported(ast.parse(code), "gradvet.measure")) == ["gradvet.calls"]
 
 
 @pytest.mark.parametrize(
