@@ -40,7 +40,7 @@ def backward_kernel(DY, X, W, Scale, DX, DW, width, BUG: tl.constexpr, BLOCK: tl
     tl.atomic_add(DW + column, dy * unit, inside)
 
 
-BUGS = ("padded width", "no projection", "mean taken off")
+BUGS = ("padded width", "no projection", "mean taken off")  # what `bug` may plant in the backward kernel
 
 
 class RMSNorm(torch.autograd.Function):

@@ -290,7 +290,7 @@ def test_a_label_is_never_a_formula():
         axes.set(title="$a^^$ <script> -->", yscale="log")
         axes.legend()
 
-    parsed = Page(page([Document(None, "", [Plot("<b>", draw)])]))
+    parsed = Page(page(Document(None, "", [Plot("<b>", draw)])))
     assert "svg" in parsed.tags and not {"script", "b"} & set(parsed.tags)
 
 

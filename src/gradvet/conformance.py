@@ -1,6 +1,6 @@
 """The tests that an adapter must pass. They need no test runner: `verify("my_framework")`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,9 +16,9 @@ from .terms import Native, Verdict
 from .vectors import host
 
 # Few bits each, so that every format holds them and their products exactly.
-X, Y, U = (
-    np.array(rows) / 2 for rows in ([[1, -2, 3], [4, -1, 2]], [[2, 1, -1], [3, -3, 1]], [[1, 2, -2], [-1, 3, 1]])
-)
+X = np.array([[1, -2, 3], [4, -1, 2]]) / 2
+Y = np.array([[2, 1, -1], [3, -3, 1]]) / 2
+U = np.array([[1, 2, -2], [-1, 3, 1]]) / 2
 
 
 @dataclass(frozen=True)
@@ -72,16 +72,15 @@ def _writing(trial: _Trial) -> None:
 
 def _scalars(trial: _Trial) -> None:
     like = trial.adapter.cast(trial.adapter.adopt(np.array(1.0)), trial.dtype)
-    parts = [1.5, -0.5] if is_complex(trial.dtype) else [1.5]
-    trial.expect(trial.adapter.write(np.array(parts), like), np.array(complex(*parts) if parts[1:] else parts[0]))
+    reals, number = ([1.5, -0.5], 1.5 - 0.5j) if is_complex(trial.dtype) else ([1.5], 1.5)
+    trial.expect(trial.adapter.write(np.array(reals), like), np.array(number))
 
 
 def _rounding(trial: _Trial) -> None:
     adapter, like, eps = trial.adapter, trial.array(X), FORMATS[trial.dtype].eps
-    given, nearest = (
-        np.resize([*near_one, np.inf, -np.inf, np.nan], adapter.read(like).shape[0])
-        for near_one in ([1 + eps, 1 + eps / 4, 1 + 3 * eps / 4], [1 + eps, 1, 1 + eps])
-    )
+    size, not_finite = adapter.read(like).shape[0], [np.inf, -np.inf, np.nan]
+    given = np.resize([1 + eps, 1 + eps / 4, 1 + 3 * eps / 4, *not_finite], size)
+    nearest = np.resize([1 + eps, 1, 1 + eps, *not_finite], size)
     assert_array_equal(host(adapter.read(adapter.write(given, like))), nearest)
     assert_array_equal(adapter.rounded(given, like), nearest)
 
@@ -92,7 +91,7 @@ def _copying(trial: _Trial) -> None:
     trial.expect(copy, trial.number(X))
     assert_equal(trial.adapter.unchanged(copy, x), True, "a fresh copy is unchanged")
     same = copy
-    same += same
+    same += same  # in place, if the framework's arrays can be overwritten
     trial.expect(x, trial.number(X))
     assert_equal(same is copy and trial.adapter.unchanged(copy, x), False, "an overwritten copy is unchanged")
 
@@ -135,13 +134,26 @@ def _forward(trial: _Trial) -> None:
 
 def _autodiff(trial: _Trial) -> None:
     """The framework's own derivatives pass, in each of its modes, to second order."""
-    modes = ("reverse", "forward") if _has(trial.adapter, "jvp") else ("reverse",)
+    modes = ("reverse", "forward") if _has_jvp(trial.adapter) else ("reverse",)
     report = check(trial.square, trial.array(X), modes=modes, order=2)
     assert_equal(report.verdict, Verdict.PASS, str(report))
 
 
-def _has(adapter: Adapter, method: str) -> bool:
-    return getattr(type(adapter), method) is not getattr(Adapter, method)
+def _has_jvp(adapter: Adapter) -> bool:
+    return type(adapter).jvp is not Adapter.jvp
+
+
+def _tests(adapter: Adapter, dtype: str) -> Iterator[Callable[[_Trial], None]]:
+    """Those for what the adapter claims to do."""
+    yield from (_ownership, _reading, _writing, _scalars, _rounding, _copying)
+    if adapter.strided:
+        yield _layouts
+    if not is_complex(dtype):
+        yield _verdicts
+    if adapter.differentiates:
+        yield from (_reverse, _autodiff)
+    if _has_jvp(adapter):
+        yield _forward
 
 
 def _run(test: Callable[[_Trial], None], trial: _Trial) -> None:
@@ -163,10 +175,8 @@ def cases(
     for dtype in [dtypes] if isinstance(dtypes, str) else dtypes:
         if dtype not in FORMATS:
             raise ValueError(f"dtypes: {dtype!r} is not one of {', '.join(FORMATS)}")
-        tests = [_ownership, _reading, _writing, _scalars, _rounding, _copying]
-        tests += [_layouts] * adapter.strided + [_verdicts] * (not is_complex(dtype))
-        tests += [_reverse, _autodiff] * adapter.differentiates + [_forward] * _has(adapter, "jvp")
-        found |= {f"{t.__name__[1:]}-{dtype}": partial(_run, t, _Trial(adapter, dtype, square)) for t in tests}
+        for test in _tests(adapter, dtype):
+            found[f"{test.__name__.lstrip('_')}-{dtype}"] = partial(_run, test, _Trial(adapter, dtype, square))
     return found
 
 

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINTS = "gradvet.adapters"  # each is named after the framework's module, and refers to an Adapter class
 
-# The framework's module, and the adapter's module here.
-BUILT_IN = {name: name for name in ("torch", "jax", "numpy", "tensorflow", "mlx", "autograd", "cupy")}
+BUILT_IN = ("torch", "jax", "numpy", "tensorflow", "mlx", "autograd", "cupy")  # each has a module of its name here
 
 RECORDERS = {"torch": "torch_graph", "jax": "jax_graph"}  # by the adapter's name
 
@@ -25,7 +24,7 @@ def _built_in(module: str) -> type[Adapter]:
 
 @cache
 def _loaders(third_parties: bool) -> dict[str, Callable[[], type[Adapter]]]:
-    loaders: dict[str, Callable[[], type[Adapter]]] = {k: partial(_built_in, v) for k, v in BUILT_IN.items()}
+    loaders: dict[str, Callable[[], type[Adapter]]] = {name: partial(_built_in, name) for name in BUILT_IN}
     if third_parties:
         from importlib.metadata import entry_points
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
-FRAMEWORKS = ("torch", "jax")
 # How the frameworks say that an operator lacks a dtype, a mode or an order.
 LACKING = re.compile(
     r"not (yet |currently )?(implemented|supported)|(do(es)? not|doesn't) support|unsupported|does not work for", re.I

@@ -29,19 +29,8 @@ RANGES = ((0.2, 0.8), (1.2, 3.0), (-2.0, 2.0))  # each gives a sample, if the fu
 ARRAYS = {*"abcdefghmpqsuvxyzABCE", "x1", "x2", "a1", "a2", "in1", "in2", "arr", "ary", "array", "val", "values"}
 ARRAYS |= {"data", "query", "key", "value", "lmbda", "mu", "df", "alpha", "beta", "kappa", "seq_of_zeros"}
 LISTS = {"tup", "arrays"}
-FIXED = {
-    "n": 2,
-    "k": 1,
-    "kth": 1,
-    "axis": 0,
-    "shift": 1,
-    "reps": 2,
-    "repeats": 2,
-    "pad_width": 1,
-    "axis1": 0,
-    "axis2": 1,
-}
-FIXED |= {"source": 0, "destination": 1, "indices_or_sections": 1, "deg": 1}
+FIXED = dict.fromkeys(("axis", "axis1", "source"), 0) | dict.fromkeys(("n", "reps", "repeats"), 2)
+FIXED |= dict.fromkeys(("axis2", "destination", "k", "kth", "shift", "pad_width", "indices_or_sections", "deg"), 1)
 
 INDEX = np.array([2, 0, 2])
 # Each takes the function, and then one array for each of its other parameters.
@@ -146,18 +135,19 @@ def _values(name: str, shape: tuple[int, ...], dtype: str, bounds: tuple[float, 
 
 
 def samples(name: str, device: str, dtype: str, mode: str, order: int, seed: int) -> list[Sample]:
-    (bound, count), adapter, found = _operators()[name], named("jax"), []
+    bound, count = _operators()[name]
     if (shape := _shape(bound, count, dtype)) is None:
         raise Unsupported(f"it maps no {dtype} arrays of the shapes tried to floating ones")
 
     def f(*arrays: Any) -> Any:
         return bound(*arrays)
 
-    f.__name__, generator = name, np.random.default_rng(seed)
+    f.__name__ = name
+    generator, found = np.random.default_rng(seed), []
     domain = {0: "symmetric"} if name.rpartition(".")[2] in DEFINITE else None
     for bounds in RANGES:
         arrays = (jnp.asarray(_values(name, shape, dtype, bounds, generator), dtype) for _ in range(count))
-        args = tuple(adapter.moved(array, device) for array in arrays)
+        args = tuple(named("jax").moved(array, device) for array in arrays)
         if all(np.isfinite(np.asarray(y, complex)).all() for y in jax.tree.leaves(f(*args))):
             found.append(Sample(f, args, f"{count} × {dtype}{list(shape)} from {bounds[0]}..{bounds[1]}", domain))
     return found

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..terms import Native
-from .storage import Layout, Storage, laid_out, view_of
+from .storage import Layout, Storage, in_memory, view_of
 
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
@@ -30,7 +30,7 @@ class NumPyStorage(Storage):
     def array(self, values: Any, layout: Layout) -> Native:
         values = values.astype(layout.dtype)
         if layout.strides is not None:
-            return view_of(*laid_out(values, layout), values.shape, layout.strides)
+            return view_of(*in_memory(values, layout), values.shape, layout.strides)
         return values[()] if "scalar" in layout.flags else values
 
     def described(self, value: object) -> tuple[str, Any] | None:

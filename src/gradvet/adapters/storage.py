@@ -31,7 +31,7 @@ class Layout:
     flags: list[str] = field(default_factory=list)
 
 
-def laid_out(values: Any, layout: Layout) -> tuple[Any, int]:
+def in_memory(values: Any, layout: Layout) -> tuple[Any, int]:
     """Flat memory in which `values` lie at the layout's strides, and the place of their first entry."""
     assert layout.strides is not None
     reach = [stride * (size - 1) for size, stride in zip(values.shape, layout.strides, strict=True)]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ..terms import Native
-from .storage import Layout, Storage, laid_out
+from .storage import Layout, Storage, in_memory
 from .torch_state import module_of
 
 
@@ -23,8 +23,8 @@ class TorchStorage(Storage):
         if array.layout != torch.strided or array.is_quantized or array.is_nested:
             raise TypeError("a tensor that is not dense")
         array = array.detach().cpu()
-        if array.is_floating_point() or array.is_complex():
-            array = array.to(torch.complex64 if array.is_complex() else torch.float32) if array.itemsize <= 4 else array
+        if (array.is_floating_point() or array.is_complex()) and array.itemsize <= 4:
+            array = array.to(torch.complex64 if array.is_complex() else torch.float32)
         return array.numpy(force=True).copy()
 
     def layout(self, array: Native) -> Layout:
@@ -37,7 +37,7 @@ class TorchStorage(Storage):
         if values.size == 0:
             tensor = self.adapter.moved(torch.empty(values.shape, dtype=_dtype(layout.dtype)), layout.device)
         else:
-            memory, start = laid_out(values.conj() if conjugated else values, layout)
+            memory, start = in_memory(values.conj() if conjugated else values, layout)
             flat = self.adapter.moved(torch.from_numpy(memory).to(_dtype(layout.dtype), copy=True), layout.device)
             tensor = flat.as_strided(values.shape, layout.strides, start)
         return (tensor.conj() if conjugated else tensor).detach().requires_grad_("requires_grad" in layout.flags)

@@ -119,6 +119,13 @@ def _findings(inquiries: Sequence[Inquiry]) -> list[Finding]:
     return [replace(each, hint=steady(largest)) if _slight(each, port) else each for each, port in found]
 
 
+def _resolution(outcomes: Sequence[Outcome], rtol: float) -> float:
+    """The coarsest among the inputs that did not fail. Absolute bounds count only if all their gradients are zero."""
+    sound = [standing for outcome in outcomes for standing in outcome.standings.values() if standing.fault is None]
+    relative = [standing.resolution for standing in sound if not standing.zero]
+    return max(relative or [max(standing.bound, rtol) for standing in sound], default=math.inf)
+
+
 def assemble(name: str, inquiries: Sequence[Inquiry], unchecked: dict[str, str], *, complete: bool) -> Report:
     """If the checks are not `complete`, because the budget ended between them, the report is no pass."""
     outcomes = [inquiry.outcome for inquiry in inquiries]
@@ -131,12 +138,10 @@ def assemble(name: str, inquiries: Sequence[Inquiry], unchecked: dict[str, str],
             if standing.skipped and (standing.fault is None or standing.fault.cause is not Cause.KINK):
                 unchecked[port.path] = counted(standing.skipped, port.size)
     verdicts = [outcome.verdict for outcome in outcomes] + [Verdict.INCONCLUSIVE] * (not complete)
-    relative = [s.resolution for o in outcomes for s in o.standings.values() if not s.zero and s.fault is None]
-    absolute = [s.bound for o in outcomes for s in o.standings.values() if s.zero and s.fault is None]
     return Report(
         name,
         worst(verdicts),
-        resolution=max(relative or [max(bound, inquiries[0].rtol) for bound in absolute] or [math.inf]),
+        resolution=_resolution(outcomes, inquiries[0].rtol),
         evaluations=inquiries[0].subject.budget.evaluations,
         seed=inquiries[0].settings.seed,
         findings=findings,

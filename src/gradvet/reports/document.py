@@ -1,7 +1,6 @@
 """What a result says, apart from how it is shown. All strings are plain text: the renderers escape them."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,8 +43,3 @@ class Document:
 def visible(text: str) -> str:
     """`text` on one line, with whatever a terminal would act on or hide written as an escape."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def tally(verdicts: Iterable[str | None]) -> str:
-    counts = Counter(verdicts)
-    return f"{counts[Verdict.PASS]} passed, {counts[Verdict.FAIL]} failed, {counts[Verdict.INCONCLUSIVE]} inconclusive"

@@ -5,8 +5,7 @@ from html import escape
 from itertools import groupby
 
 from ..extras import MissingExtra
-from ..terms import Verdict
-from .document import Document, Plot, Rows, Table, tally, visible
+from .document import Document, Plot, Rows, Table, visible
 from .svg import svg
 
 # Every rule is under .gradvet, so that a notebook around it is left alone.
@@ -86,25 +85,19 @@ def section(document: Document, source: str = "", *, folded: bool = False) -> st
 
 
 def framed(title: str, sections: Sequence[str], *, heading: bool = True) -> str:
-    """A page around ready sections."""
-    return (
-        (
-            '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
-            '<meta name="viewport" content="width=device-width, initial-scale=1">'
-            f"<title>{_text(title)}</title><style>{PAGE_STYLE}{STYLE}</style></head>\n"
-            f"<body>{f'<h1>{_text(title)}</h1>' if heading else ''}{''.join(sections)}</body></html>\n"
-        )
-        .encode("ascii", "xmlcharrefreplace")
-        .decode()
-    )  # so that it can be written in any locale's encoding
+    """A page around ready sections. It is ASCII, so that it can be written in any locale's encoding."""
+    top = f"<h1>{_text(title)}</h1>" if heading else ""
+    text = (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{_text(title)}</title><style>{PAGE_STYLE}{STYLE}</style></head>\n"
+        f"<body>{top}{''.join(sections)}</body></html>\n"
+    )
+    return text.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def page(documents: Sequence[Document]) -> str:
-    """With several documents, those that passed are folded."""
-    if len(documents) == 1:
-        return framed(f"gradvet: {documents[0].headline}", [section(documents[0])], heading=False)
-    sections = [section(document, folded=document.verdict is Verdict.PASS) for document in documents]
-    return framed(f"gradvet: {tally(document.verdict for document in documents)}", sections)
+def page(document: Document) -> str:
+    return framed(f"gradvet: {document.headline}", [section(document)], heading=False)
 
 
 def embedded(document: Document) -> str:

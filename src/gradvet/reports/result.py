@@ -32,7 +32,7 @@ class Result:
         """One self-contained page."""
         from .html import page
 
-        return page([self.document()])
+        return page(self.document())
 
     def _repr_html_(self) -> str:
         from .html import embedded

@@ -95,7 +95,8 @@ class Sweep(Judgement):
             headline = "no case was checked"
         else:
             headline = f"{TITLES[first.status]} at {spelled(first.choice)}"
-            rows[:0] = [("smallest", first.detail)] + [("all share", "; ".join(self.shared))] * bool(self.shared)
+            common = [("all share", "; ".join(self.shared))] if self.shared else []
+            rows = [("smallest", first.detail), *common, *rows]
             blocks += [] if self.report is None else self.report.document().blocks
         odd = [case for case in self.cases if case.status in TITLES and case.status is not self.cases[0].status]
         tables = [_table(odd, "Other cases without a pass", page_only=False), _table(self.cases, "Cases")]

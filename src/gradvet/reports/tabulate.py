@@ -18,6 +18,9 @@ from .report import Finding
 from .words import counted
 
 MOST_FINDINGS = 10_000  # per input; `stats` counts them all
+BARS = 3  # times an entry's uncertainty: how far it may lie from a cause's prediction
+SAME_SCALE = 1e-3  # relative slack beside that: a factor is taken from one entry, and has that entry's error
+SAME_SIZE = 1e-6  # the same for a sign, which has no factor to fit: some spacings of float32
 JUDGED = (State.RIGHT, State.WRONG, State.UNDECIDED)
 POOR_STEP = "the given step is too long or too short to judge them. Leave step= out"
 ONE_SIDE = "f is defined only on the other side. Leave method= out"
@@ -52,12 +55,10 @@ def _stats(port: Port, entries: Entries) -> Stats:
 
 def _causes(entries: Entries, places: Host) -> list[Cause]:
     """A scale is one factor that fits several entries, and all that failed."""
-    analytic, numeric, bars = entries.analytic[places], entries.sharp[places], 3 * entries.blur[places]
-    fits = (
-        len(places) > 1
-        and (np.abs(analytic * (numeric[0] / analytic[0]) - numeric) <= bars + 1e-3 * abs(numeric)).all()
-    )
-    tests = [~np.isfinite(analytic), analytic == 0, np.abs(analytic + numeric) <= bars + 1e-6 * abs(numeric)]
+    analytic, numeric, bars = entries.analytic[places], entries.sharp[places], BARS * entries.blur[places]
+    rescaled = analytic * (numeric[0] / analytic[0])
+    fits = len(places) > 1 and (np.abs(rescaled - numeric) <= bars + SAME_SCALE * abs(numeric)).all()
+    tests = [~np.isfinite(analytic), analytic == 0, np.abs(analytic + numeric) <= bars + SAME_SIZE * abs(numeric)]
     named = [Cause.NON_FINITE, Cause.MISSING, Cause.SIGN, Cause.SCALE if fits else Cause.UNKNOWN]
     return [named[i] for i in np.select(tests, range(len(tests)), len(tests))]
 

@@ -59,7 +59,8 @@ def _numbers(finding: Finding) -> list[str]:
 
 def _cause(finding: Finding) -> str:
     detail = finding.detail.strip().rstrip(".")
-    told = detail if detail.endswith("?") else f"{detail}{'.' * bool(detail)} {advice_for(finding)}".strip()
+    sentence = f"{detail}." if detail else ""
+    told = detail if detail.endswith("?") else f"{sentence} {advice_for(finding)}".strip()
     return f"{finding.cause}: {told}" if told else str(finding.cause)
 
 
@@ -121,8 +122,8 @@ def _headline(report: Report) -> str:
     if report.verdict is not Verdict.PASS:
         return f"{subject} could be shown neither right nor wrong"
     zero = all(item.resolution is None for item in report.inputs)
-    within = f"zero, to within {report.resolution:.2g}" if zero else f"to {relative(report.resolution)}"
-    return f"{subject} {'is' if one else 'are'} right{', and' if zero else ''} {within}{_scope(report)}"
+    within = f", and zero, to within {report.resolution:.2g}" if zero else f" to {relative(report.resolution)}"
+    return f"{subject} {'is' if one else 'are'} right{within}{_scope(report)}"
 
 
 def _grouped(label: str, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -132,7 +133,8 @@ def _grouped(label: str, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, st
         paths[remark].append(path)
     rows = [(label, f"{listed(about)}: {remark}") for remark, about in paths.items()]
     if len(rows) > GROUPS:
-        rows[GROUPS - 1 :] = [(label, "also " + listed([p for ps in list(paths.values())[GROUPS - 1 :] for p in ps]))]
+        rest = [path for about in list(paths.values())[GROUPS - 1 :] for path in about]
+        rows[GROUPS - 1 :] = [(label, f"also {listed(rest)}")]
     return rows
 
 
@@ -153,21 +155,20 @@ def _right(report: Report) -> str:
     return listed(names) + (f", to {relative(max(sizes))} or better" if sizes else "")
 
 
+def _in_brief(finding: Finding) -> str:
+    return _named(finding) if finding.cause is Cause.UNKNOWN else f"{_named(finding)}, {finding.cause}"
+
+
 def _summary(report: Report) -> list[tuple[str, str]]:
     rows = []
     if rest := report.findings[IN_FULL:]:
-        rows.append(
-            ("wrong too", listed([_named(f) + f", {f.cause}" * (f.cause is not Cause.UNKNOWN) for f in rest], "; "))
-        )
+        rows.append(("wrong too", listed([_in_brief(finding) for finding in rest], "; ")))
     if right := _right(report):
         rows.append(("right", right))
     rows += _grouped("undecided", ((_open(i), i.reason) for i in report.inputs if i.verdict is Verdict.INCONCLUSIVE))
-    rows += _grouped("unchecked", report.unchecked.items())
-    rows += [("note", note) for note in report.notes]
     if not report:  # before the remarks, which the text may cut short
-        place = sum(label in ("wrong too", "right", "undecided") for label, _ in rows)
-        rows.insert(place, ("replay", f"seed={report.seed}"))
-    return rows
+        rows.append(("replay", f"seed={report.seed}"))
+    return rows + _grouped("unchecked", report.unchecked.items()) + [("note", note) for note in report.notes]
 
 
 def _inputs(report: Report) -> Table:

@@ -14,7 +14,9 @@ INDENT, GAP = "  ", "   "
 
 def _clipped(text: str, most: int = MOST_CHARACTERS) -> str:
     """Both ends are kept, since a path ends in its most telling part."""
-    text = visible(text if len(text) <= most else text[:most] + text[max(most, len(text) - most) :])
+    if len(text) > 2 * most:  # the middle is never shown, so it need not be escaped
+        text = text[:most] + text[-most:]
+    text = visible(text)
     return text if len(text) <= most else f"{text[: most // 2]} … {text[3 - most // 2 :]}"
 
 

@@ -61,6 +61,11 @@ def _conditions(space: Space, failures: Sequence[Point]) -> Iterator[Condition]:
     yield from (relation for relation in relations if all(map(relation[1], failures)))
 
 
+def _luck(failures: int, unexplained: int, own: int) -> float:
+    """The chance that failures dealt at random miss the `own` passes, which one condition alone rules out."""
+    return math.comb(failures + unexplained, failures) / math.comb(failures + unexplained + own, failures)
+
+
 def shared(space: Space, failures: Sequence[Point], passes: Sequence[Point]) -> list[str]:
     """A greedy cover of the passes. Unless every point was tried, a condition that could be luck is left out."""
     excluded = {text: {p for p in passes if not holds(p)} for text, holds in _conditions(space, failures)}
@@ -72,12 +77,9 @@ def shared(space: Space, failures: Sequence[Point], passes: Sequence[Point]) -> 
             break
         chosen.append(best)
         left -= excluded[best]
+    sampled = len(failures) + len(passes) < space.size
     for text in list(chosen):
         own = len(excluded[text].difference(*(excluded[other] for other in chosen if other != text)))
-        # The chance that no failure falls among its `own` points, were failures dealt at random to all that are left.
-        luck = math.comb(len(failures) + len(left), len(failures)) / math.comb(
-            len(failures) + len(left) + own, len(failures)
-        )
-        if not own or (luck > CHANCE and left and len(failures) + len(passes) < space.size):
+        if not own or (sampled and left and _luck(len(failures), len(left), own) > CHANCE):
             chosen.remove(text)
     return [text for text in excluded if text in chosen]

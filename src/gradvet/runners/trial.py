@@ -46,17 +46,18 @@ def summary(result: Report | Edges) -> str:
 
 def confirmed(run: Callable[[Options], Judged], options: Options) -> Judged:
     """A failure stands once other probes repeat it. It falls if two other sets of probes pass."""
-    results = [run(options)]
-    while results[0].verdict is Verdict.FAIL and len(results) < 3 and sum(map(_failed, results)) < 2:
-        results.append(run(replace(options, seed=results[0].seed + RESEED * len(results))))
-    standing = results[0]
-    if sum(map(_failed, results)) == 1:
-        standing = min(results[1:], key=bool)
-    return replace(standing, evaluations=sum(result.evaluations for result in results))
-
-
-def _failed(result: Report | Edges) -> bool:
-    return result.verdict is Verdict.FAIL
+    first = run(options)
+    if first.verdict is not Verdict.FAIL:
+        return first
+    others: list[Judged] = []
+    for number in (1, 2):
+        others.append(run(replace(options, seed=first.seed + RESEED * number)))
+        if others[-1].verdict is Verdict.FAIL:
+            standing = first
+            break
+    else:
+        standing = min(others, key=bool)  # an inconclusive one before a pass
+    return replace(standing, evaluations=first.evaluations + sum(other.evaluations for other in others))
 
 
 def is_idle(error: Exception, args: tuple[Any, ...]) -> bool:
@@ -83,7 +84,9 @@ class Trial:
             made = self.make_args(**self.space.choice(point))
         finally:
             world.close()
-        return made if made is None else tuple(made) if type(made) in (tuple, list) else (made,)
+        if made is None:
+            return None
+        return tuple(made) if type(made) in (tuple, list) else (made,)
 
     def __call__(self, point: Point, seconds: float = math.inf) -> Tried | None:
         """If `seconds` run out before there is a verdict, the case counts as not tried."""
