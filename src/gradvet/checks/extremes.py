@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from itertools import combinations, permutations, zip_longest
 from typing import NamedTuple
 
@@ -58,25 +59,32 @@ class Site(NamedTuple):
         return self.port.path + (f"[{index}]" if index else "") + part
 
 
+class Reach(Enum):
+    """What a value does to its site's input, with the words for that."""
+
+    ENTRY = "{0.name} = {1:g}"
+    FILLED = "all of {0.port.path} = {1:g}"
+    SCALED = "{0.port.path} × {1:g}"
+
+
 @dataclass(frozen=True)
 class Extreme:
-    """Puts one value at each site. With `whole`, it fills each site's input, or scales it."""
+    """One value for each site."""
 
     sites: tuple[Site, ...] = ()
     values: tuple[float, ...] = ()
-    whole: str = ""  # "filled" or "scaled"
+    reach: Reach = Reach.ENTRY
 
     def applied(self, x: Host) -> Host:
         point = x.copy()
         for site, value in zip(self.sites, self.values, strict=True):
-            where = site.port.span if self.whole else site.at
-            point[where] = x[where] * value if self.whole == "scaled" else value
+            where = site.at if self.reach is Reach.ENTRY else site.port.span
+            point[where] = x[where] * value if self.reach is Reach.SCALED else value
         return point
 
     @property
     def label(self) -> str:
-        form = {"": "{0.name} = {1:g}", "filled": "all of {0.port.path} = {1:g}", "scaled": "{0.port.path} × {1:g}"}
-        parts = [form[self.whole].format(*pair) for pair in zip(self.sites, self.values, strict=True)]
+        parts = [self.reach.value.format(*pair) for pair in zip(self.sites, self.values, strict=True)]
         return ", ".join(parts[:3]) + (f" and {len(parts) - 3} more" if len(parts) > 3 else "") or "as given"
 
 
@@ -109,11 +117,11 @@ def _paired(a: Site, b: Site, x: Host) -> Iterator[Extreme]:
 
 def _wholly(sites: tuple[Site, ...], x: Host) -> Iterator[Extreme]:
     for value in (0.0, float(x[sites[0].at]), 1.0, -math.inf):
-        yield Extreme(sites, (value,) * len(sites), "filled")
-    yield Extreme(sites, tuple(_of(site).huge for site in sites), "filled")
+        yield Extreme(sites, (value,) * len(sites), Reach.FILLED)
+    yield Extreme(sites, tuple(_of(site).huge for site in sites), Reach.FILLED)
     for size in ("huge", "tiny", "overflowing", "larger", "smaller"):
-        yield Extreme(sites, tuple(getattr(_of(site), size) for site in sites), "scaled")
-    yield Extreme(sites, (-1.0,) * len(sites), "scaled")
+        yield Extreme(sites, tuple(getattr(_of(site), size) for site in sites), Reach.SCALED)
+    yield Extreme(sites, (-1.0,) * len(sites), Reach.SCALED)
 
 
 def extremes(ports: Sequence[Port], coupled: Sequence[Port], x: Host, rng: np.random.Generator) -> list[Extreme]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from ..measure.draws import Draws
 from ..measure.rays import doubles
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
-from .extremes import Extreme, Site, extremes
+from .extremes import Extreme, Reach, Site, extremes
 from .limits import Limits
 from .outcome import Settings
 from .slope import Ground, Judged, Status
 from .spot import Instruments, Spot, Way
 
 MOST_SITES = 3  # entries whose derivatives are measured at one point
+MOST_COUPLED = 64  # inputs that are tried for entries that meet, at eight evaluations each
 MOST_TIED = 4096  # entries that are moved together
 
 
@@ -33,6 +35,12 @@ class Visit:
     way: Way = ()
     claim: float | None = None
     claims: dict[Site, float] = field(default_factory=dict)
+
+
+class _Tried(NamedTuple):
+    way: Way
+    claim: float
+    judged: Judged
 
 
 class Hunt:
@@ -52,7 +60,7 @@ class Hunt:
     def _signed(self, size: int) -> Host:
         return self.draws.signed(size).vector(self.subject)
 
-    def fed(self, site: Site) -> Host:
+    def _outputs_of(self, site: Site) -> Host:
         """The outputs that an entry was seen to move."""
         if site not in self._fed:
             subject, given = self.subject, float(self.x[site.at])
@@ -63,9 +71,12 @@ class Hunt:
                     self._fed[site] |= doubles(subject(subject.snap(point, subject.everything))) != doubles(subject.y)
         return self._fed[site]
 
+    def _meet(self, a: Site, b: Site) -> bool:
+        return bool((self._outputs_of(a) & self._outputs_of(b)).any())
+
     def _weights(self, sites: Sequence[Site]) -> Host:
         """A cotangent on the outputs that the sites feed, lest the rounding of others drown them; 1 if there is one."""
-        fed = np.any([self.fed(site) for site in sites], 0) & (self._cotangent != 0)
+        fed = np.any([self._outputs_of(site) for site in sites], 0) & (self._cotangent != 0)
         return fed * 1.0 if fed.sum() == 1 else self._cotangent * (fed if fed.any() else 1.0)
 
     def _sites(self, extreme: Extreme) -> list[Site]:
@@ -73,25 +84,25 @@ class Hunt:
         sites = list(extreme.sites[:MOST_SITES]) or [Site(self.inputs[0])]
         others = [Site(port) for port in self.inputs[: MOST_SITES + 1]]
         others += [Site(site.port, 1) for site in sites if site.port.size > 1]
-        met = [other for other in others if not extreme.sites or (self.fed(other) & self.fed(sites[0])).any()]
+        met = [other for other in others if not extreme.sites or self._meet(other, sites[0])]
         return list(dict.fromkeys(sites + met))[:MOST_SITES]
 
     def _ways(self, spot: Spot, sites: list[Site], extreme: Extreme) -> list[Way]:
         """Each site alone, and tied ones together: each of two may be right alone, and their sum wrong."""
         tied = [site for site in extreme.sites if spot.x[site.at] == spot.x[sites[0].at]]
-        if extreme.whole == "filled":
+        if extreme.reach is Reach.FILLED:
             tied = [Site(site.port, place) for site in tied for place in range(min(site.port.size, MOST_TIED))]
         return [(site,) for site in sites] + [tuple(tied)] * (len(tied) > 1)
 
-    def _judged(self, spot: Spot, mode: str, ways: list[Way]) -> Iterator[tuple[Way, float, Judged]]:
+    def _judged(self, spot: Spot, mode: str, ways: list[Way]) -> Iterator[_Tried]:
         for way in ways:
             claim = spot.claim(mode, way, spot.here)
             found = spot.judge(way, claim)
             if found.status is Status.WRONG:
                 found = self._limits.confirmed(spot, mode, ways, way, claim, found)
-            yield way, claim, found
+            yield _Tried(way, claim, found)
 
-    def visit(self, extreme: Extreme, modes: Sequence[str], below: tuple[str, ...]) -> Iterator[Visit]:
+    def _visit(self, extreme: Extreme, modes: Sequence[str], below: tuple[str, ...]) -> Iterator[Visit]:
         """Nothing, if the point lies outside the declared domain."""
         sites, point, domains = self._sites(extreme), extreme.applied(self.x), self.subject.domains
         if not all(domains[p.path].holds(point[p.span]) for p in self.inputs if p.path in domains):
@@ -107,20 +118,20 @@ class Hunt:
             except Outside as error:
                 yield Visit(extreme, (*below, mode), values, Judged(Status.UNDECIDABLE, detail=str(error)))
                 continue
-            way, claim, judged = min(found, key=lambda each: (list(Status).index(each[2].status), not each[2].detail))
-            claims = {each[0][0]: each[1] for each in found if len(each[0]) == 1}
-            yield Visit(extreme, (*below, mode), values, judged, way, claim, claims)
+            worst = min(found, key=lambda each: (list(Status).index(each.judged.status), not each.judged.detail))
+            claims = {each.way[0]: each.claim for each in found if len(each.way) == 1}
+            yield Visit(extreme, (*below, mode), values, worst.judged, worst.way, worst.claim, claims)
 
     def status(self, site: Site, mode: str) -> Status:
         """Of one entry's derivative at the given point."""
         with suppress(Outside):
             spot = Spot(self.instruments, self.x, self._weights([site]))
             if spot.weights.any():
-                return next(self._judged(spot, mode, [(site,)]))[2].status
+                return next(self._judged(spot, mode, [(site,)])).judged.status
         return Status.UNDECIDABLE
 
     def points(self) -> list[Extreme]:
-        coupled = [p for p in self.inputs[:64] if p.size > 1 and (self.fed(Site(p)) & self.fed(Site(p, 1))).any()]
+        coupled = [p for p in self.inputs[:MOST_COUPLED] if p.size > 1 and self._meet(Site(p), Site(p, 1))]
         return extremes(self.inputs, coupled, self.x, self.draws.generator)
 
     def run(
@@ -129,7 +140,7 @@ class Hunt:
         """A derivative is differentiated again only where it is right, and is no convention."""
         sound: dict[str, list[Extreme]] = {mode: [] for mode in modes}
         for extreme in points:
-            for visit in self.visit(extreme, modes, below):
+            for visit in self._visit(extreme, modes, below):
                 yield visit
                 if visit.judged.status is Status.RIGHT and visit.judged.ground is Ground.SLOPE:
                     sound[visit.modes[-1]].append(extreme)

@@ -1,7 +1,6 @@
 """Judges one claimed derivative by differences, at a point where no step can be taken for granted."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
@@ -14,6 +13,10 @@ BLUNT = 0.1
 RIGHT = 2.5  # times the precision's systematic rounding: 1e-5 in float32
 MARGIN = 3.0  # a disagreement is this many times the bound on the error
 HEADROOM = 16.0  # a derivative this close to the largest value does not count as fitting: its terms may not
+FINEST_AIM = 1e-4  # in the place of a finer aim: at an extreme point, no step may reach float64's own
+VANISHING = 1e-8  # of the usual slope: x³ at zero has differences of 1e-10 at float64's step
+AGAIN = 0.83  # a factor on a step that gives fresh roundings
+SLIGHT = 1e-3  # a share of a slope that may be lost to rounding inside f, in a step that moves little
 
 
 class Status(StrEnum):
@@ -68,12 +71,12 @@ class Probe:
     rtol: float | None
 
     def _is_sharp(self, slope: Slope, size: float = 0.0) -> bool:
-        return slope.error <= min(SHARP * max(self.fine.precision.aim, 1e-4), BLUNT) * max(slope.gross, size)
+        return slope.error <= min(SHARP * max(self.fine.precision.aim, FINEST_AIM), BLUNT) * max(slope.gross, size)
 
     def _is_smooth(self, slope: Slope) -> bool:
         """At zero, a power such as x³ looks alike at every step, but its differences vanish."""
-        vanishes = self.fine.size == 0 and slope.step >= self.fine.precision.step and slope.error < 1e-8 * self.usual
-        return slope.smooth or vanishes
+        at_zero = self.fine.size == 0 and slope.step >= self.fine.precision.step
+        return slope.smooth or (at_zero and slope.error < VANISHING * self.usual)
 
     def _excess(self, claim: float, slope: Slope) -> float:
         """How far the claim lies from a slope, beyond what is accepted."""
@@ -84,9 +87,12 @@ class Probe:
     def _agrees(self, claim: float, slope: Slope) -> bool:
         return self._excess(claim, slope) <= slope.error
 
-    def _first(self) -> Iterator[Slopes]:
-        steps = (scale * self.fine.precision.step for scale in self.scales)
-        return (self.fine.at(step) for step in steps if step >= self.fine.precision.shortest * self.fine.size)
+    def _first_steps(self) -> list[float]:
+        """One for each scale, if it moves the entries at all."""
+        precision = self.fine.precision
+        return [
+            step for scale in self.scales if (step := scale * precision.step) >= precision.shortest * self.fine.size
+        ]
 
     def _all(self) -> list[Slopes]:
         return [self.fine.at(step) for step in self.fine.ladder(self.scales)]
@@ -105,16 +111,18 @@ class Probe:
 
     def _quickly(self, claim: float) -> Judged | None:
         """Right, if one step for each scale is enough to say so."""
-        smooth = []
-        for found in self._first():
-            slope = found.central
+        smooth: list[Slope] = []
+        for step in self._first_steps():
+            slope = self.fine.glance(step)
+            if not (slope.smooth and self._agrees(claim, slope)):
+                slope = self.fine.at(step).central
             if self._is_smooth(slope):
                 if not self._agrees(claim, slope):
                     return None
                 smooth.append(slope)
                 if self._is_sharp(slope):
                     break
-            elif not smooth and (kink := self._kink(claim, found)) is not None and kink.status is Status.RIGHT:
+            elif not smooth and (kink := self._kink(claim, self.fine.at(step))) and kink.status is Status.RIGHT:
                 return kink
         best = min(smooth, key=lambda slope: slope.error, default=None)
         return Judged(Status.RIGHT, Ground.SLOPE, slope=best) if best and self._is_sharp(best, self.usual) else None
@@ -133,7 +141,7 @@ class Probe:
         slopes = [self.fine.at(step).central for step in self.fine.ladder(self.scales[:1])]
         slopes = [slope for slope in slopes if math.isfinite(slope.error)]
         apart = (
-            abs(a.value - b.value) > 2 * (a.error + b.error) + 1e-3 * a.gross
+            abs(a.value - b.value) > 2 * (a.error + b.error) + SLIGHT * a.gross
             for i, a in enumerate(slopes)
             for b in slopes[i + 1 :]
             if b.smooth
@@ -164,7 +172,7 @@ class Probe:
         if gap <= (precision.excusable if self.rtol is None else self.rtol) * truth.gross:
             return False
         for step in self.own.ladder([self.scales[0], min(self.scales)]):
-            pair = [self.own.at(step).central, self.own.at(0.83 * step).central]
+            pair = [self.own.at(step).central, self.own.at(AGAIN * step).central]
             if all(self._is_smooth(slope) and MARGIN * self._doubt(slope, truth) < gap for slope in pair):
                 return True
         return False
@@ -190,7 +198,7 @@ class Probe:
                 return True
             if kink is not None and kink.status is Status.RIGHT and not self._is_sharp(truth):
                 return True
-        return truth.frozen and abs(claim) < 1e-3 * self.usual
+        return truth.frozen and abs(claim) < SLIGHT * self.usual
 
     def _non_finite(self, found: Judged) -> Judged:
         if not any(self._is_smooth(self.own.at(step).central) for step in self.own.ladder(self.scales[:1])):
@@ -201,7 +209,7 @@ class Probe:
         """Wrong means only that differences refute the claim along this direction."""
         if math.isfinite(claim) and (quick := self._quickly(claim)) is not None:
             return quick
-        for slope in (found.central for found in self._first()):
+        for slope in (self.fine.at(step).central for step in self._first_steps()):
             if slope.smooth and self._is_sharp(slope) and slope.gross > self.own.precision.format.most:
                 return Judged(Status.UNDECIDABLE, detail="the slope does not fit the dtype", slope=slope)
         for slope in (found.central for found in self._all()):

@@ -18,6 +18,7 @@ from .slope import Judged, Probe, Status, least_normal
 from .twin import ALIKE
 
 APART = 4.0  # scales closer than this are one scale
+SMALL = 1e-3  # a zero beside an entry below this takes that entry's scale, and not 1
 Way = tuple[Site, ...]
 """Entries that move together."""
 
@@ -73,14 +74,15 @@ class Spot:
         return self.here
 
     @cached_property
-    def _sizes(self) -> Host:
-        sizes = np.abs(self.x[np.isfinite(self.x)])
-        return sizes[sizes > 0] if sizes.any() else np.ones(1)
+    def _range(self) -> tuple[float, float]:
+        """The least and the greatest size among the entries that are finite and not zero."""
+        sizes = np.abs(self.x[np.isfinite(self.x) & (self.x != 0)])
+        return (float(sizes.min()), float(sizes.max())) if len(sizes) else (1.0, 1.0)
 
     def _scales(self, size: float) -> list[float]:
         """The entry's own size, 1, and the sizes of other entries that it may be added to or divided by."""
-        least, most = float(self._sizes.min()), float(self._sizes.max())
-        scales = [size] if size else [min(least, 1.0) if least < 1e-3 else 1.0]
+        least, most = self._range
+        scales = [size or (least if least < SMALL else 1.0)]
         for scale in (1.0, most):
             if all(not 1 / APART < scale / known < APART for known in scales):
                 scales.append(scale)
@@ -110,7 +112,7 @@ class Spot:
 
     def is_projected(self, way: Way) -> bool:
         domains = self.here.domains
-        return any(site.port.path in domains and domains[site.port.path].project is not None for site in way)
+        return any(domains[port.path].project for port in {site.port for site in way} if port.path in domains)
 
     def claim(self, mode: str, way: Way, subject: Subject) -> float:
         """The derivative along `way`, as `subject` computes it: this point in either precision. Raises Outside."""
@@ -123,7 +125,8 @@ class Spot:
 
     def derivative(self, mode: str, direction: Host, subject: Subject) -> float:
         if mode == "reverse":
-            return float(self.gradient(subject)[direction != 0] @ direction[direction != 0])
+            moved = np.flatnonzero(direction)
+            return float(self.gradient(subject)[moved] @ direction[moved])
         tangent = doubles(subject.push(subject.vector(direction), subject.x)[0])
         return float(tangent[self.weights != 0] @ self.weights[self.weights != 0])
 
@@ -133,10 +136,11 @@ class Spot:
         if not math.isfinite(claim) and (self.here.finite is not None or not np.isfinite(self.x).all()):
             return Judged(Status.UNDECIDABLE, detail="beside a value that is not finite, the gradient is a convention")
         found = self.probe(way).judge(claim)
-        if found.status is Status.WRONG and self._has_denormals():
+        if found.status is Status.WRONG and self._has_denormals:
             return replace(found, status=Status.IMPRECISE, detail="a denormal input may be flushed to zero")
         return found
 
+    @cached_property
     def _has_denormals(self) -> bool:
         sizes = np.abs(self.x)
         normal = [least_normal(port.format) for port in self.here.inputs]
