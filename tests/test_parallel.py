@@ -121,6 +121,26 @@ def test_a_module_that_cannot_be_pickled_is_imported_afresh_after_an_edit(tmp_pa
     assert [(result.verdict, result.notes) for result in results] == [("fail", []), ("pass", [])]
 
 
+def test_params_stay_the_arrays_that_an_unpicklable_function_closes_over(tmp_path, monkeypatch):
+    source = "import threading, torch\nLOCK, W = threading.Lock(), torch.ones(2, requires_grad=True)\n"
+    source += "def f(x):\n    with LOCK:\n        return x * W * W.detach()\n"
+    source += "def make(n):\n    return torch.ones(n)\n"
+    (tmp_path / "closed_ops.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    ops = importlib.import_module("closed_ops")
+    result = gradvet.sweep(ops.f, ops.make, n=[2], params=[ops.W])
+    assert result.verdict == "fail" and "in this process" in result.notes[0]
+
+
+def test_params_stay_joined_to_their_views():
+    theta = np.ones(4)
+    weight = theta[:2]
+    result = gradvet.sweep(
+        lambda x: x @ weight, vector, n=[2], params=[theta], grad=lambda x: (weight.copy(), [np.r_[x, 0, 0]])
+    )
+    assert result and "views" in result.notes[0]
+
+
 def test_what_no_worker_can_run_runs_here_and_says_so():
     lock, parent = threading.Lock(), os.getpid()
     for f in (lambda x: lock and total(x), lambda x: {parent: total(x)}[os.getpid()]):

@@ -89,7 +89,7 @@ class Sweep(Judgement):
         blocks: list[Rows | Table | Plot] = []
         if self:
             checked = sum(case.status is Status.PASS for case in self.cases)
-            cases = f"all {checked:,} cases" if checked > 1 else "the one case"
+            cases = {1: "the one case", 2: "both cases"}.get(checked, f"all {checked:,} cases")
             headline = f"the gradient is right to {relative(self.resolution)} in {cases} tried"
         elif first is None or first.status is Status.SKIPPED:
             headline = "no case was checked"

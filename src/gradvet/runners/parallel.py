@@ -21,7 +21,6 @@ from ..reports.words import described
 from .isolation import Lost, abandon, attempt, isolated
 from .parcel import Parcel, parcels
 
-TIMEOUT = 120.0  # seconds for one case: ample for compiling a kernel and checking it
 LONGEST = 1e7  # seconds that stand for no timeout: the watchdog needs a number that its clock can hold
 MOST_WORKERS = 8  # by default: each holds a framework, about 0.5 GiB
 ALONE = 3.0  # seconds of work before more workers start by default: about what starting one costs
@@ -59,9 +58,9 @@ class Runner:
     """Gives `task(*case)`, or `Lost`, for each case. A result of None, a skipped case, shows nothing of a worker."""
 
     def __init__(
-        self, task: Callable[..., Any], placement: Placement, progress: Budget, timeout: float = TIMEOUT
+        self, task: Callable[..., Any], placement: Placement, progress: Budget, timeout: float, *, reimport: bool = True
     ) -> None:
-        """`timeout` holds if the placement has none."""
+        """`timeout` holds if the placement has none. `reimport` is as for `parcels`."""
         self.notes: list[str] = []
         self._task, self._placement, self._progress = task, placement, progress
         self._timeout = min(placement.timeout or timeout, LONGEST)
@@ -70,9 +69,9 @@ class Runner:
         self._threads = max(1, _cores() // self._most) if own else None
         self._executor = placement.executor or ThreadPoolExecutor(self._most, "gradvet")
         self._settled_at = math.inf  # when a worker first ran a case, which shows the way of packing that works
-        self._ways: list[Parcel] = [] if placement.workers == 0 else self._packed()
+        self._ways: list[Parcel] = [] if placement.workers == 0 else self._packed(reimport)
 
-    def _packed(self) -> list[Parcel]:
+    def _packed(self, reimport: bool) -> list[Parcel]:
         try:
             needed("loky", "Surviving a case that crashes, and running cases in parallel,")
         except MissingExtra as missing:
@@ -80,7 +79,7 @@ class Runner:
                 raise
             self.notes.append(f"The cases ran in this process. {missing}")
             return []
-        ways = list(parcels(self._task))
+        ways = list(parcels(self._task, reimport=reimport))
         if not any(isinstance(way, Parcel) for way in ways):
             self._stay(described(ways[-1]))  # type: ignore[arg-type]
         return [way for way in ways if isinstance(way, Parcel)]

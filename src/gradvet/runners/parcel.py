@@ -80,15 +80,19 @@ def _pickled(task: Any, by_value: Iterable[ModuleType], by_name: Mapping[int, tu
         return file.getvalue()
 
 
-def parcels(task: Any) -> Iterator[Parcel | Exception]:
+def parcels(task: Any, *, reimport: bool) -> Iterator[Parcel | Exception]:
     """The ways to send `task`, the most faithful first, or why each is closed.
 
     First the user's own code goes as it stands in memory, patched and reloaded globals included. That fails for what
-    only an import can make, such as a compiled kernel, so the second way has the worker import those modules.
+    only an import can make, such as a compiled kernel, so with `reimport` a second way has the worker import those
+    modules. Their arrays are then new ones, and no longer those that `task` holds.
     """
     own = _own_modules()
     stamp = _stamp(list(own.values()))
-    for by_value, by_name in ((own, {}), ({}, _importable(own))):
+    ways: list[tuple[Iterable[ModuleType], Mapping[int, tuple[str, str]]]] = [(own, {})]
+    if reimport:
+        ways.append(((), _importable(own)))
+    for by_value, by_name in ways:
         try:
             yield Parcel(uuid.uuid4().hex, _pickled(task, by_value, by_name), flags.current(), stamp)
         except Exception as error:  # pickling runs the objects' own code, which may raise anything

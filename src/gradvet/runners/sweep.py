@@ -7,16 +7,17 @@ from difflib import get_close_matches
 from typing import Any
 
 from ..budget import Budget
-from ..calls.options import Options, require_whole
+from ..calls.options import HABITS, Options, require_whole
 from ..hooks import announced
 from ..reports.status import Status
 from ..reports.sweep import Sweep
-from .parallel import TIMEOUT, Placement, Runner
+from .parallel import Placement, Runner
 from .search import Search
 from .space import Space
 from .trial import Trial
 
 CASES = 200  # sampled by default: each boundary of a size up to 4,096 comes up, and all take seconds
+TIMEOUT = 120.0  # seconds for one case: ample for compiling a kernel and checking it
 LEAST_TIMEOUT = 10.0  # seconds: a short budget shortens the default timeout, but leaves time to compile
 PLACEMENT = [field.name for field in fields(Placement)]
 OPTIONS = [*(field.name for field in fields(Options)), *PLACEMENT, "max_cases"]
@@ -48,7 +49,9 @@ def swept(f: Callable[..., Any], make_args: Callable[..., Any], axes: dict[str, 
     name, seed = options.call(f, ()).name, options.settings.seed
     trial = Trial(f, make_args, space, replace(options, seed=seed, progress=False))
     timeout = TIMEOUT if options.budget is None else min(TIMEOUT, max(options.budget, LEAST_TIMEOUT))
-    with Budget(None, options.progress, name) as progress, Runner(trial, placement, progress, timeout) as runner:
+    progress = Budget(None, options.progress, name)
+    # A function that a worker imports afresh would not close over `params`, whose gradients would then pass as zero.
+    with progress, Runner(trial, placement, progress, timeout, reimport=options.params is None) as runner:
         progress.unit, progress.expected = "cases", min(count, space.size)
         search = Search(space, runner, options.budget)
         search.explore(count, seed)
@@ -72,7 +75,7 @@ def _axes_and_options(
         if name not in named and inspect.Parameter.VAR_KEYWORD not in kinds.values():
             close = get_close_matches(name.lower(), named + OPTIONS, 1)
             hint = f"did you mean {close[0]}=?" if close else f"it takes {', '.join(named) or 'none'}"
-            raise TypeError(f"{name} is neither an option nor a parameter of make_args: {hint}")
+            raise TypeError(f"{name} is neither an option nor a parameter of make_args: {HABITS.get(name, hint)}")
     try:
         signature.bind(**axes)
     except TypeError as error:

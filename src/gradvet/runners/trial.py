@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .. import adapters
 from ..adapters import flags
 from ..calls.check import checked
@@ -75,6 +77,12 @@ class Trial:
     make_args: Callable[..., Any]
     space: Space
     options: Options
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Refusing to be pickled keeps the cases in this process."""
+        if any(isinstance(leaf.value, np.ndarray) for leaf in tree.leaves(self.options.params, ("params",))):
+            raise TypeError("f may reach the NumPy arrays in params through views, which a copy would cut off")
+        return vars(self)
 
     def arguments(self, point: Point) -> tuple[Any, ...] | None:
         """Each case is made from the same state of the global generators, so it is the same wherever it runs."""
