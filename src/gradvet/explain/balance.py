@@ -18,7 +18,7 @@ from ..measure.stencil import Stencil, differences
 from ..subject.subject import Outside
 from ..terms import Vector
 from ..vectors import finite_part, norm
-from .gauge import TINY
+from .residuals import TINY
 from .taped import Balances, Suspect
 
 RUNGS = (0, -1, 1, -2, -3)  # the steps tried, as powers of the precision's ratio

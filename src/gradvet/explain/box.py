@@ -86,9 +86,8 @@ class Box:
             words = _positions(self.along[axis], shape[axis], *(nouns[axis] if nouns else ("index", "indices")))
             parts.append(words + f" of axis {axis}" * (nouns is None))
         if self.port.parts == 2 and len(self.along[-1]) == 1:
-            return " of ".join(
-                [f"the {('real', 'imaginary')[self.along[-1][0]]} part", *filter(None, [", ".join(parts)])]
-            )
+            half = f"the {('real', 'imaginary')[self.along[-1][0]]} part"
+            return f"{half} of {', '.join(parts)}" if parts else half
         return ", ".join(parts)
 
     def _is_row(self) -> bool:

@@ -11,8 +11,11 @@ from ..vectors import indicator, peak
 from . import entry, region, theories
 from .box import Box
 from .entry import Entry
-from .gauge import Probe, gauge_of, of_line
-from .probes import Probes, is_quiet, threshold
+from .fit import Theory, fit
+from .gauge import gauge_of, of_line
+from .probes import Probes
+from .residuals import Probe, is_quiet, threshold
+from .values import by_value
 
 PLAIN = 100.0  # the squared score at which a probe of the zeros needs no entry to bear it out
 FAINT = 4.0  # the squared score below which a line that is known to be wrong is not worth narrowing
@@ -48,6 +51,7 @@ class Diagnosis:
             self._by_region()
 
     def _note(self, found: Entry | None) -> bool:
+        """Take an entry as the witness, if it is wrong beyond doubt."""
         if found is None or not found.wrong:
             return False
         self.entry = found
@@ -69,7 +73,8 @@ class Diagnosis:
             return None
         gauge = of_line(self.gauge)
         probe = gauge.probe(direction, fault.step)
-        self.probes.made += [probe] * (gauge is self.gauge)
+        if gauge is self.gauge:
+            self.probes.made.append(probe)
         return entry.narrowed(gauge, probe, self.probes.kind) if probe.scores.max() > FAINT else None
 
     def _is_missing(self, zeros: Vector, *, on_zeros: bool) -> bool:
@@ -84,11 +89,11 @@ class Diagnosis:
         self.detail = "the gradient is all zero" if everywhere else "the gradient is zero at entries that f depends on"
         if not everywhere and (box := region.of_zeros(probes, self.place, zeros)) is not None:
             self.box, self.detail = box, f"the gradient is {'all ' * (box.size > 1)}zero in {box.numbered()}"
-        elif not everywhere and (values := region.by_value(probes)) is not None:
+        elif not everywhere and (values := by_value(probes)) is not None:
             self.detail = f"the gradient is zero where the input is {values}"
         return True
 
-    def _holds(self, theory: theories.Theory) -> bool:
+    def _holds(self, theory: Theory) -> bool:
         """The entry where the theory puts the plainest error is its last test."""
         gauge, probes = self.gauge, self.probes
         if theory.error is not None and not probes.exact:
@@ -118,28 +123,31 @@ class Diagnosis:
         unclaimed = self.gauge.slopes is None and self.entry is not None and self.entry.analytic == 0
         if unclaimed and not any(probe.size.any() for probe in probes.made):
             self.cause, self.detail = Cause.MISSING, "the derivative is all zero"
-        elif (found := region.confined(probes, self.place)) is None:
+            return
+        if (found := region.confined(probes, self.place)) is None:
             self.detail = self._spread()
-        elif unclaimed and not any(probe.size.any() for probe in found[1]):
-            self.cause, self.box = Cause.MISSING, found[0]
-            self.detail = f"the derivative is zero in {self.box.numbered()}"
+            return
+        self.box, inside = found
+        if unclaimed and not any(probe.size.any() for probe in inside):
+            self.cause, self.detail = Cause.MISSING, f"the derivative is zero in {self.box.numbered()}"
         else:
-            self.cause, self.box, self.detail = Cause.REGION, found[0], self._within(*found)
+            self.cause, self.detail = Cause.REGION, self._within(self.box, inside)
 
     def _within(self, box: Box, inside: list[Probe]) -> str:
         if (theory := theories.scaled(self.gauge, inside)) is not None:
-            fit = theories.fit(theory, inside)
-            tested = fit.degrees > 1 and fit.is_shown(theories.SURE, range(len(inside)))
-            if fit.stands and (tested or box.size == 1):
+            found = fit(theory, inside)
+            tested = found.degrees > 1 and found.is_shown(theories.SURE, range(len(inside)))
+            if found.stands and (tested or box.size == 1):
                 return f"in {box.numbered()} {theory.detail}"
         return f"no error shows outside {box.numbered()}"
 
     def _spread(self) -> str:
         """What can be said of an error that has no known pattern."""
-        if (values := region.by_value(self.probes)) is not None:
+        if (values := by_value(self.probes)) is not None:
             return f"the error shows only where the input is {values}"
         blind = self.probes.blind
-        error, size = (sum(float((getattr(p, n) ** 2).sum()) for p in blind) for n in ("residual", "numeric"))
+        error = sum(float(probe.residual @ probe.residual) for probe in blind)
+        size = sum(float(probe.numeric @ probe.numeric) for probe in blind)
         noise = sum(float(probe.variance()[probe.live].sum()) for probe in blind)
         if blind and size <= noise < error / PLAIN:
             return "f hardly changes with this input, but the gradient says it does"

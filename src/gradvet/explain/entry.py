@@ -16,10 +16,12 @@ from ..measure.scales import Scale
 from ..subject.subject import Outside
 from ..terms import Vector
 from ..vectors import dot, finite_part, host, indicator, total
-from .gauge import Gauge, Probe
+from .gauge import Gauge
+from .residuals import Probe
 
-GROSS = 100.0  # a score that one reading confirms: noise that five values underrate so much has a chance of 1 in 10⁴
+SURE = 100.0  # a score that one reading confirms: noise that five values underrate so much has a chance of 1 in 10⁴
 CLEAR = 12.0  # one that a second reading confirms, and at which one half's residual tells the other's
+CROWDED = 8  # outputs to a cell from which it pays to find those that one entry feeds
 FAR = 64.0  # a step at which an entry moves every output that it feeds, in any format
 
 
@@ -75,13 +77,14 @@ def measured(gauge: Gauge, place: int, kind: Scale, step: float) -> Entry | None
     """Measure one entry by itself, at fresh steps. A faint residual takes all the tests that a fault does."""
     direction = gauge.direction(_alone(gauge, place), kind)
     line = Line(gauge.claim, gauge.port, direction, _outputs(gauge, direction), gauge.stencil)
-    first = line.at(step := step * FRESH[1])
-    crowded = gauge.subject.y.shape[0] > 8 * gauge.cells.count
+    step *= FRESH[1]
+    first = line.at(step)
+    crowded = gauge.subject.y.shape[0] > CROWDED * gauge.cells.count
     if first is not None and first.score < 3 * SIGMAS and crowded and (fed := _fed(gauge, direction)) is not None:
         line, first = Line(gauge.claim, gauge.port, direction, fed, gauge.stencil), None
     if (first := clearest(gauge.inquiry, line, step, first)) is None:
         return None
-    if (entry := _entry(gauge, place, first, GROSS)).wrong or first.score < SIGMAS / 2:
+    if (entry := _entry(gauge, place, first, SURE)).wrong or first.score < SIGMAS / 2:
         return entry
     if first.score > CLEAR and (second := line.at(first.step * FRESH[0])) is not None:
         again = _entry(gauge, place, second, CLEAR)
@@ -114,10 +117,8 @@ class _Descent:
         return abs(self.residual) / self.sigma if self.sigma else math.inf
 
     def _line(self, places: Host, weights: Host | float = 1.0) -> Line:
-        gauge = self.gauge
-        return Line(
-            gauge.claim, gauge.port, self.direction * _alone(gauge, places, weights), self.watched, gauge.stencil
-        )
+        gauge, direction = self.gauge, self.direction * _alone(self.gauge, places, weights)
+        return Line(gauge.claim, gauge.port, direction, self.watched, gauge.stencil)
 
     def _measure(self, places: Host, weights: Host | float = 1.0) -> float:
         """A residual from two values, which err no more than the deviation that five have shown."""
@@ -144,7 +145,7 @@ class _Descent:
         reach = round(blur * count)
         near = self.places[max(centre - reach, 0) : centre + reach + 1]
         residual = self._measure(near)
-        if abs(residual) < min(abs(self.residual) / 2, 2 * GROSS * self.sigma):
+        if abs(residual) < min(abs(self.residual) / 2, 2 * SURE * self.sigma):
             return False
         self.places, self.residual = near, residual
         return True

@@ -44,8 +44,8 @@ def named(factor: float, uncertainty: float, subject: Subject, port: Port) -> st
 
 
 def unnamed(factor: float, uncertainty: float) -> str:
-    """The same in digits: those that are known, and always enough to tell the factor from 1."""
-    size = abs(factor)
-    digits = 3 + max(0, -math.floor(math.log10(abs(size - 1) or 1.0)))
-    known = 1 + math.ceil(math.log10(size / uncertainty)) if 0 < uncertainty < size else 2
-    return f"the gradient is {factor:.{min(digits, max(known, digits - 2))}g} times the true one"
+    """The same in the fewest digits that its uncertainty allows, and always enough to tell the factor from 1."""
+    least = 1 + max(0, -math.floor(math.log10(abs(abs(factor) - 1) or 1.0)))
+    texts = [f"{factor:.{digits}g}" for digits in range(least, least + 3)]
+    text = next((text for text in texts if abs(float(text) - factor) <= uncertainty), texts[-1])
+    return f"the gradient is {float(text):.15g} times the true one"

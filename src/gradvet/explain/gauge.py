@@ -1,94 +1,24 @@
 """Measures a wrong derivative against the truth, cell by cell: by differences, or against a float64 run's gradient."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from types import EllipsisType
 
 import numpy as np
 
-from ..checks import power
 from ..checks.inquiry import Inquiry
 from ..checks.outcome import Fault
 from ..measure.cells import Cells, Fold, Host
 from ..measure.claims import Claim, ForwardClaim, finite_claim
 from ..measure.scales import Scale
-from ..measure.stencil import CENTRAL, ROUNDING, differences
+from ..measure.stencil import CENTRAL, ROUNDING, Differences, differences
 from ..subject.subject import Outside
 from ..terms import Vector
-from ..vectors import indicator, sample
+from ..vectors import indicator
+from .residuals import Probe, middle
 
 FINEST = 2**22  # cells up to which none are merged: a few arrays of this many doubles fit any host
-TINY = 1e-300  # keeps a variance above zero
 ROUGH = 4.0  # a scatter of this many floors, in variance, comes from the step's length
 UNRESOLVED = 0.02  # the scatter, over the squared change, of 1/x when the outer points go 40% of the way to its pole
-SLACK = 2.0  # a variance that was estimated from five values may be short by this factor
-
-
-def middle(values: Host) -> float:
-    """The median of those values that are positive and finite, or zero."""
-    for some in (sample(values), values):
-        if len(some := some[(some > 0) & (some < math.inf)]):
-            return float(np.partition(some, len(some) // 2)[len(some) // 2])
-    return 0.0
-
-
-@dataclass(frozen=True)
-class Probe:
-    """The changes along `dx`, by cell. A cell that was not moved, or has no value, holds zeros and is not `live`."""
-
-    dx: Vector
-    step: float
-    live: Host
-    analytic: Host
-    numeric: Host
-    size: Host  # the variance of `analytic` over random signs
-    noise: Host  # the variance of `numeric`
-    rounding: float  # the relative standard deviation of one entry of the gradient
-    rough: bool = False  # a shorter step would have less noise
-    cells: Host | EllipsisType = ...  # those that the values are of
-
-    @cached_property
-    def count(self) -> int:
-        return int(self.live.sum())
-
-    @cached_property
-    def telling(self) -> Host:
-        """The cells in which anything changed, or was claimed to."""
-        return (self.size > 0) | (self.numeric != 0)
-
-    @cached_property
-    def residual(self) -> Host:
-        return self.numeric - self.analytic
-
-    @cached_property
-    def _variances(self) -> tuple[Host, Host]:
-        """An entry that cancels to nearly nothing has the rounding error of a typical one."""
-        measured = self.noise + (self.rounding * self.numeric) ** 2 + TINY
-        return measured, self.rounding**2 * (self.size + self.size.sum() / max(self.count, 1))
-
-    def within(self, cells: Host) -> "Probe":
-        """The values of the chosen cells alone."""
-        names = ("live", "analytic", "numeric", "size", "noise")
-        return replace(self, cells=cells, **{name: getattr(self, name)[cells] for name in names})
-
-    def variance(self, gain: float = 1.0) -> Host:
-        """Of `numeric − gain · analytic`, where that is zero but for noise."""
-        return self._variances[0] + gain**2 * self._variances[1]
-
-    @cached_property
-    def scores(self) -> Host:
-        """The squared residuals, in variances."""
-        return np.minimum(self.residual**2 / self.variance(), 1e30)
-
-    def excusing(self, share: float) -> Host:
-        """The scores, were the gradient's rounding error as large as this."""
-        return self.residual**2 / self.variance(share / self.rounding) if share > self.rounding else self.scores
-
-
-def is_noise(squares: float, degrees: float) -> bool:
-    """Whether a sum of squared scores is one that noise gives."""
-    return degrees == 0 or squares <= SLACK * degrees * float(power.high(degrees))
 
 
 def _unmerged(cells: Cells) -> Cells:
@@ -130,32 +60,38 @@ class Gauge:
         outputs = self.cells.over_outputs(indicator(self.claim.weights != 0, self.claim.weights))
         return self.cells.over_outputs(self.claim.grain) / np.sqrt(np.maximum(outputs, 1))
 
+    def _variances(self, found: Differences, change: Vector) -> tuple[Host, Host]:
+        """Of each cell's `change`: from the outputs' spacing alone, and as the third and fourth differences show."""
+        cells, stencil = self.cells, self.stencil
+        third, fourth = found.third * self.claim.weights, found.fourth * self.claim.weights
+        squares = stencil.third * third * third + stencil.fourth * fourth * fourth
+        grain = cells.over_outputs(self.claim.grain * indicator((change != 0) | (squares != 0), change))
+        scatter = cells.over_outputs(squares)
+        if cells.count < change.shape[0]:  # truncation adds up over a cell's outputs
+            scatter = np.maximum(scatter, stencil.third * cells.over_outputs(third) ** 2)
+        return ROUNDING**2 * stencil.gain * np.maximum(grain, self._unmoved), scatter
+
     def probe(self, direction: Vector, step: float) -> Probe:
-        claim, cells, stencil = self.claim, self.cells, self.stencil
+        claim, cells = self.claim, self.cells
         try:
-            found = differences(self.subject, self.port.span, direction * step, stencil)
+            found = differences(self.subject, self.port.span, direction * step, self.stencil)
             terms = claim.terms(found.dx, self.port.span)
         except Outside:
             nothing = np.zeros(cells.count)
             return Probe(direction * 0, step, nothing > 0, nothing, nothing, nothing, nothing, self.rounding, True)
-        change, third, fourth = (values * claim.weights for values in (found.dy, found.third, found.fourth))
-        squares = stencil.third * third * third + stencil.fourth * fourth * fourth
-        grain = cells.over_outputs(claim.grain * indicator((change != 0) | (squares != 0), change))
-        floor = ROUNDING**2 * stencil.gain * np.maximum(grain, self._unmoved)
-        scatter = cells.over_outputs(squares)
-        if cells.count < change.shape[0]:
-            scatter = np.maximum(scatter, stencil.third * cells.over_outputs(third) ** 2)
-        values = [claim.by_cell(terms, cells), cells.over_outputs(change), claim.by_cell(terms * terms, cells)]
-        moved = cells.inputs.reduce(abs(found.dx)) > 0
-        live = moved & np.isfinite(sum(values) + scatter)
+        change = found.dy * claim.weights
+        floor, scatter = self._variances(found, change)
+        analytic, size = claim.by_cell(terms, cells), claim.by_cell(terms * terms, cells)
+        numeric, moved = cells.over_outputs(change), cells.inputs.reduce(abs(found.dx)) > 0
+        live = moved & np.isfinite(analytic + numeric + size + scatter)
         noise = np.where(live, np.maximum(floor, scatter), 0.0)
         noise += middle(noise) / 2 if cells.count > 1 else 0.0  # five values tell one cell's noise poorly
         # Across a pole the differences bound nothing: the true change may be as large as any claim.
         unresolved = live & (scatter > ROUGH**2 * floor) & (scatter > UNRESOLVED * cells.over_outputs(change * change))
-        noise += np.where(unresolved, values[2], 0.0)
-        steep = moved & ~(values[2] < floor)
+        noise += np.where(unresolved, size, 0.0)
+        steep = moved & ~(size < floor)
         rough = (steep & ~(scatter < ROUGH * floor)).sum() > steep.sum() / 2
-        analytic, numeric, size = (np.where(live, each, 0.0) for each in values)
+        analytic, numeric, size = (np.where(live, each, 0.0) for each in (analytic, numeric, size))
         return Probe(found.dx, step, live, analytic, numeric, size, noise, self.rounding, bool(rough))
 
 

@@ -57,9 +57,8 @@ def _pairs(probes: Probes) -> list[tuple[float, float]]:
         dx = probe.dx / size
         lengths = (fold.reduce(dx) if fold.count == gauge.port.size else np.sqrt(fold.reduce(dx * dx)))[chosen]
         lengths = lengths * size * gauge.claim.unit
-        pairs += zip(
-            (probe.analytic[chosen] / lengths).tolist(), (probe.numeric[chosen] / lengths).tolist(), strict=True
-        )
+        analytic, numeric = probe.analytic[chosen] / lengths, probe.numeric[chosen] / lengths
+        pairs += zip(analytic.tolist(), numeric.tolist(), strict=True)
     return pairs
 
 

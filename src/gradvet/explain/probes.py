@@ -10,12 +10,16 @@ from ..measure.cells import Host
 from ..measure.scales import Scale
 from ..terms import Vector
 from ..vectors import SAMPLE, indicator, rms, sample
-from .gauge import TINY, ExactGauge, Gauge, Probe, is_noise, middle, of_line
+from .gauge import ExactGauge, Gauge, of_line
+from .residuals import TINY, Probe, middle, threshold
 
 PLAIN = 30.0  # a residual of this many deviations in a typical cell calls for no better step
 SHARPER = 1.5  # a step is better if it gains this factor in variance
 WORST = 64  # cells that a sample always holds, so that it misses no small region
 MOST_TRIES = 4  # other steps and scales
+QUIET = 25.0  # the squared score below which a cell shows no error
+SEEN = 100.0  # a cell where the wrong ones' error would have had a squared score below this is not known to be right
+DWARFED = 1e-5  # of the worst squared score: an error 300 times fainter is no part of the same fault
 
 
 def _ratios(probe: Probe) -> Host:
@@ -29,17 +33,6 @@ def _is_sharper(probe: Probe, other: Probe) -> bool:
     ratios, others = _ratios(probe), _ratios(other)
     gain = float(np.log1p(ratios).sum() - np.log1p(others).sum())
     return gain > math.log(SHARPER) * max(int((others > 1).sum()), 1) or (not (others > 1).any() and gain > 0)
-
-
-def is_quiet(probes: list[Probe], cells: Host | bool = True, excused: float = 0.0) -> bool:
-    """Whether the chosen cells' residuals are noise, together and each by itself, beside a relative error `excused`."""
-    scores = np.concatenate([probe.excusing(excused)[probe.telling & cells] for probe in probes])
-    return is_noise(float(scores.sum()), len(scores)) and not (scores > 4 * threshold(len(scores))).any()
-
-
-def threshold(cells: int) -> float:
-    """The squared score from which the worst of so many cells is wrong: 5 deviations for one, and 9 for a million."""
-    return 25 + 4 * math.log(max(cells, 1))
 
 
 class Probes:
@@ -63,7 +56,8 @@ class Probes:
     def add(self, pattern: Vector, *, blind: bool) -> Probe:
         probe = self.along(pattern)
         self.made.append(probe)
-        self.blind += [probe] * blind
+        if blind:
+            self.blind.append(probe)
         return probe
 
     def lined_up(self) -> Vector:
@@ -131,4 +125,12 @@ class Probes:
     def wrong_cells(self) -> Host:
         """Those whose residuals stand out in some probe, and are not dwarfed by the worst."""
         scores = np.max([probe.scores for probe in self.made], axis=0)
-        return scores > max(threshold(len(scores)), 1e-5 * float(scores.max()))
+        return scores > max(threshold(len(scores)), DWARFED * float(scores.max()))
+
+    def right_cells(self, wrong: Host) -> Host:
+        """The others in which an error of the same relative size would have shown."""
+        sizes = sum(float(probe.size[wrong].sum()) for probe in self.made)
+        errors = sum(float((probe.residual[wrong] ** 2).sum()) for probe in self.made)
+        seen = np.max([probe.size / probe.variance() for probe in self.made], axis=0)
+        quiet = np.max([probe.scores for probe in self.made], axis=0) < QUIET
+        return ~wrong & quiet & (seen * (errors / sizes if errors < sizes else 1.0) > SEEN)

@@ -1,6 +1,5 @@
 """Where in an input the error lies. Cells show it along their own axes, and probes of parts along the others."""
 
-import math
 from bisect import bisect_left
 
 import numpy as np
@@ -9,25 +8,15 @@ from ..measure.cells import Host
 from ..terms import Vector
 from ..vectors import host, indicator
 from .box import Box, Positions, covering, marginal
-from .gauge import Gauge, Probe
-from .probes import Probes, is_quiet
+from .gauge import Gauge
+from .probes import Probes
+from .residuals import Probe, is_quiet
 
 CONTRAST = 25.0  # the squared ratio of the error in a region to the most that there can be elsewhere
 DWARFED = 0.01  # a relative error this much smaller than the region's is no part of the same fault
 SLAB = 16  # entries that are moved at a time in search of a region's edge, so that no small gradient hides it
-CHANCE = 1000  # values may set the wrong entries apart by chance in one of this many orders, at most
-FEW = 10  # right entries that lie together by chance once in CHANCE times, if half of all are wrong
+FEW = 10  # right entries that lie together by chance once in 1,000 times, if half of all are wrong
 HOLES = 0.25  # the most cells that are right within a region, as a share of the wrong ones
-BLIND = 100.0  # a position where the region's error would have had a squared score below this is not known to be right
-
-
-def _right_cells(probes: Probes, wrong: Host) -> Host:
-    """The others in which an error of the same relative size would have shown."""
-    sizes = sum(float(probe.size[wrong].sum()) for probe in probes.made)
-    errors = sum(float((probe.residual[wrong] ** 2).sum()) for probe in probes.made)
-    seen = np.max([probe.size / probe.variance() for probe in probes.made], axis=0)
-    quiet = np.max([probe.scores for probe in probes.made], axis=0) < CONTRAST
-    return ~wrong & quiet & (seen * (errors / sizes if errors < sizes else 1.0) > BLIND)
 
 
 class _Search:
@@ -56,7 +45,7 @@ class _Search:
         """Narrow the axes that the cells have. A range that stops short only where nothing shows runs to the end."""
         axes = self.gauge.axes
         shape = [self.port.real_shape[axis] for axis in axes]
-        wrong, right = self.wrong.reshape(shape), _right_cells(self.probes, self.wrong).reshape(shape)
+        wrong, right = self.wrong.reshape(shape), self.probes.right_cells(self.wrong).reshape(shape)
         marked = [marginal(wrong, k) > 0 for k in range(len(axes))]
         for k, axis in enumerate(axes):
             across = right[np.ix_(*(m | (j == k) for j, m in enumerate(marked)))]
@@ -143,33 +132,6 @@ def _searched(probes: Probes, place: int | None, support: Host | None) -> _Searc
     return search
 
 
-def by_value(probes: Probes) -> str | None:
-    """Such as "below 0", if the entries' own values set the wrong ones apart from the right ones."""
-    gauge, wrong = probes.gauge, probes.wrong_cells()
-    if gauge.cells.count < gauge.port.size or gauge.port.parts > 1:
-        return None
-    x = gauge.cells.inputs.reduce(gauge.subject.x[gauge.port.span])
-    bad, good = x[wrong], x[_right_cells(probes, wrong)]
-    if not min(len(bad), len(good)) or math.comb(len(bad) + len(good), min(len(bad), len(good), 8)) < CHANCE:
-        return None
-    if bad.min() == bad.max() and bad[0] not in good and len(bad) > 1:
-        return f"{bad[0] + 0.0:.6g}"
-    for values, others, unit in ((bad, good, ""), (abs(bad), abs(good), " in size")):
-        if values.max() < others.min():
-            return f"below {_roundest(values.max(), others.min())}{unit}"
-        if values.min() > others.max():
-            return f"above {_roundest(others.max(), values.min())}{unit}"
-    return None
-
-
-def _roundest(low: float, high: float) -> str:
-    """The number with the fewest digits between two."""
-    if low <= 0 <= high:
-        return "0"
-    texts = (f"{(low + high) / 2:.{digits}g}" for digits in range(1, 18))
-    return f"{float(next(text for text in texts if low <= float(text) <= high)):g}"
-
-
 def of_zeros(probes: Probes, place: int | None, zeros: Vector) -> Box | None:
     """Where the gradient is zero and should not be, if that has a simple description."""
     support = host(zeros) > 0
@@ -195,7 +157,7 @@ def _proof(search: _Search, box: Box) -> list[Probe] | None:
     cells = search.cells_of(mask)
     if (cells & search.cells_of(~mask)).any():
         inside, outside = [search.probe(mask)], [search.probe(~mask, blind=blind) for blind in (False, True)]
-    elif (cells & _right_cells(probes, search.wrong)).sum() > HOLES * search.wrong.sum():
+    elif (cells & probes.right_cells(search.wrong)).sum() > HOLES * search.wrong.sum():
         return None
     else:
         inside, outside = [probe.within(cells) for probe in probes.made], [p.within(~cells) for p in probes.made]
