@@ -213,3 +213,27 @@ def test_cancellation_and_jumps_are_no_faults(f, shapes):
     rng = torch.Generator().manual_seed(0)
     result = gradvet.edges(f, *(torch.randn(shape, generator=rng) for shape in shapes))
     assert result, result
+
+
+def test_what_rounding_leaves_of_a_zero_gradient_is_not_wrong():
+    """No nearby gradient shows that rounding, since only a target of exactly 1 has any."""
+    a, target = torch.linspace(1, 7, 5)[None], torch.ones(1)
+    points = gradvet.edges(torch.nn.functional.cosine_embedding_loss, a, a.flip(1), target, domain=(0.5, 8)).points
+    label = "all of args[0] = 1, all of args[1] = 1, all of args[2] = 1"
+    assert [point.status for point in points if point.label == label] == ["imprecise"]
+
+
+def test_a_gradient_where_the_true_one_is_zero_is_wrong():
+    x = np.array([2.5], np.float32)
+    assert wrong_at(gradvet.edges(lambda x: (x - 1) ** 2, x, vjp=lambda u, x: u * (2 * (x - 1) + 1e-4)), 1.0)
+
+
+def test_bounds_keep_out_nan_and_infinity():
+    finite = []
+
+    def f(x):
+        finite.append(np.isfinite(x).all())
+        return np.sin(x)
+
+    assert gradvet.edges(f, np.array([0.3, 0.5]), vjp=lambda u, x: u * np.cos(x), domain=(-1e300, 1e300))
+    assert all(finite)

@@ -60,15 +60,25 @@ class Hunt:
     def _signed(self, size: int) -> Host:
         return self.draws.signed(size).vector(self.subject)
 
+    def _is_allowed(self, point: Host) -> bool:
+        """Whether it lies within the declared bounds, as a NaN that was not there before does not."""
+        for port in self.inputs:
+            if (domain := self.subject.domains.get(port.path)) is not None and domain.bounded:
+                values = point[port.span]
+                if not domain.holds(values) or (np.isnan(values) & ~np.isnan(self.x[port.span])).any():
+                    return False
+        return True
+
     def _outputs_of(self, site: Site) -> Host:
         """The outputs that an entry was seen to move."""
         if site not in self._fed:
             subject, given = self.subject, float(self.x[site.at])
             self._fed[site] = np.zeros(subject.y.shape[0], bool)
             for value in (0.9 * given, -given, 64 * abs(given) + 1, math.nan):
-                point = subject.vector(Extreme((site,), (value,)).applied(self.x))
-                with suppress(Outside):
-                    self._fed[site] |= doubles(subject(subject.snap(point, subject.everything))) != doubles(subject.y)
+                if self._is_allowed(point := Extreme((site,), (value,)).applied(self.x)):
+                    with suppress(Outside):
+                        y = subject(subject.snap(subject.vector(point), subject.everything))
+                        self._fed[site] |= doubles(y) != doubles(subject.y)
         return self._fed[site]
 
     def _meet(self, a: Site, b: Site) -> bool:
@@ -104,9 +114,9 @@ class Hunt:
 
     def _visit(self, extreme: Extreme, modes: Sequence[str], below: tuple[str, ...]) -> Iterator[Visit]:
         """Nothing, if the point lies outside the declared domain."""
-        sites, point, domains = self._sites(extreme), extreme.applied(self.x), self.subject.domains
-        if not all(domains[p.path].holds(point[p.span]) for p in self.inputs if p.path in domains):
+        if not self._is_allowed(point := extreme.applied(self.x)):
             return
+        sites = self._sites(extreme)
         values = {site: float(point[site.at]) for site in sites}
         spot = None
         for mode in modes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
 from ..formats import FLOAT16, Format
-from ..measure.rays import Ray, Slope, Slopes
+from ..measure.rays import NOISE, Ray, Slope, Slopes
 from .inquiry import RTOL
 
 SHARP = 16.0  # a slope is sharp if its error is below this many times the precision's aim, and below BLUNT
@@ -200,6 +200,11 @@ class Probe:
                 return True
         return truth.frozen and abs(claim) < SLIGHT * self.usual
 
+    def _is_residue(self, claim: float, truth: Slope) -> bool:
+        """Whether the claim is what rounding leaves of terms of the usual size that cancel, as at a minimum."""
+        residue = NOISE * self.own.precision.format.eps * self.usual / max(self.scales[0], 1.0)
+        return MARGIN * abs(truth.value) < abs(claim) <= residue
+
     def _non_finite(self, found: Judged) -> Judged:
         if not any(self._is_smooth(self.own.at(step).central) for step in self.own.ladder(self.scales[:1])):
             return found.undecided("f is not smooth here in its own precision")
@@ -226,6 +231,7 @@ class Probe:
             return self._non_finite(found)
         if self._disputed(claim, truth):
             return found.undecided("differences at different steps disagree, or are lost to rounding inside f")
-        if abs(claim - truth.value) < self.own.precision.format.least or not self._is_shown(claim, truth):
+        underflows = abs(claim - truth.value) < self.own.precision.format.least
+        if underflows or self._is_residue(claim, truth) or not self._is_shown(claim, truth):
             return replace(found, status=Status.IMPRECISE, detail="the error is too small for f's precision to show")
         return found
