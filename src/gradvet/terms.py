@@ -45,3 +45,4 @@ class Breach(StrEnum):
     BROADCAST = "broadcast"
     FROZEN = "frozen"
     REPEAT = "repeat"
+    NONLINEAR = "nonlinear"

@@ -8,11 +8,12 @@ import numpy as np
 
 from .terms import Vector
 
+NUMPY = (np.ndarray, np.generic)
 SAMPLE = 4099  # entries that stand for a large vector; a prime, so that strides seldom line up with rows
 
 
 def namespace(vector: Vector) -> Any:
-    if isinstance(vector, np.ndarray | np.generic):
+    if isinstance(vector, NUMPY):
         return np
     from array_api_compat import array_namespace
 
@@ -21,7 +22,7 @@ def namespace(vector: Vector) -> Any:
 
 def host(vector: Vector) -> np.ndarray[Any, Any]:
     """The vector as a NumPy array, copied only if it lives on an accelerator."""
-    if isinstance(vector, np.ndarray | np.generic):
+    if isinstance(vector, NUMPY):
         return np.asarray(vector)
     from array_api_compat import is_jax_array, to_device
 

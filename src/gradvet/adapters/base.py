@@ -1,7 +1,7 @@
 """What gradvet needs from a framework."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -63,6 +63,7 @@ class Adapter(ABC):
     """One framework. Only the abstract methods are needed for hand-written gradients; `vjp` adds autodiff."""
 
     name: str
+    generators: tuple[type, ...] = ()  # the classes of random generator that `state` rewinds
     differentiates = False  # it has `vjp`
     takes_numpy = False  # its functions can be differentiated at NumPy arrays, after `adopt`
     conjugates = False  # its `vjp` multiplies by Jᵀ, as JAX does, where PyTorch multiplies by Jᴴ
@@ -100,6 +101,10 @@ class Adapter(ABC):
 
     def shape(self, array: Native) -> tuple[int, ...]:
         return tuple(array.shape)
+
+    def write_each(self, rows: Vector, like: Native) -> Iterable[Native]:
+        """`write` for each row of a host matrix, whose memory the arrays may share. Override it only for speed."""
+        return (self.write(row, like) for row in rows)
 
     def rounded(self, values: Vector, like: Native) -> Vector:
         """The values that `write` would store, in the dtype of `values`. Override it only for speed."""

@@ -29,6 +29,10 @@ def _on_host(array: Native) -> bool:
     return next(iter(array.sharding.device_set)).platform == "cpu"
 
 
+def _placed(array: np.ndarray[Any, Any], like: Native) -> Native:
+    return jax.device_put(array, like.sharding) if like.committed else _copy(array)
+
+
 class _Staged:
     """Called afresh, a function may compile its scans and loops again for every probe.
 
@@ -81,8 +85,7 @@ class Jax(Adapter):
 
     def write(self, values: Vector, like: Native) -> Native:
         if isinstance(values, np.ndarray):
-            array = shaped(values, like.dtype, like.shape)
-            return jax.device_put(array, like.sharding) if like.committed else _copy(array)
+            return _placed(shaped(values, like.dtype, like.shape), like)
         if jnp.iscomplexobj(like):
             values = jax.lax.complex(values[0::2], values[1::2])
         return values.astype(like.dtype).reshape(like.shape).copy()
@@ -93,7 +96,9 @@ class Jax(Adapter):
         return values.astype(jnp.finfo(like.dtype).dtype).astype(values.dtype)
 
     def cast(self, array: Native, dtype: str) -> Native:
-        return array.astype(dtype)
+        if not _on_host(array):
+            return array.astype(dtype)
+        return _placed(np.asarray(array).astype(dtype), array)  # XLA would compile a cast for each shape
 
     def copies(self, arrays: Sequence[Native]) -> list[Native]:
         """JAX's arrays cannot be overwritten, but a jitted function can donate them, which deletes them."""
@@ -136,7 +141,14 @@ class Jax(Adapter):
         *,
         nested: bool = False,
     ) -> Trace:
-        outputs, pullback = jax.vjp(restricted(function, arrays, active), *(arrays[i] for i in active))
+        tracked: list[bool] = []
+
+        def watched(inputs: list[Native]) -> list[Native]:
+            found = function(inputs)
+            tracked.extend(isinstance(y, jax.core.Tracer) for y in found)  # one with no tangent is a plain array
+            return found
+
+        outputs, pullback = jax.vjp(restricted(watched, arrays, active), *(arrays[i] for i in active))
 
         def pull(cotangents: list[Native]) -> list[Native | None]:
             try:
@@ -146,7 +158,7 @@ class Jax(Adapter):
                     raise WrongShape(str(error)) from error
                 raise
 
-        return Trace(outputs, [True] * len(outputs), pull)
+        return Trace(outputs, tracked, pull)
 
     def jvp(
         self,

@@ -1,6 +1,6 @@
 """NumPy: arrays and scalars, with hand-written derivatives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,10 +33,12 @@ def rounded(values: Vector, dtype: np.dtype[np.generic]) -> Vector:
     return values.astype(real, copy=False).astype(values.dtype, copy=False)
 
 
+def _is_strided(array: Native) -> bool:
+    return type(array) is np.ndarray and not array.flags.c_contiguous and array.dtype.kind in "fc"
+
+
 def _with_strides(values: Native, like: Native) -> Native:
     """A copy of `values` that lies in memory as `like` does, unless entries that differ would then overlap."""
-    if like.flags.c_contiguous or like.size == 0:
-        return np.array(values, order="C")
     reach = [stride * (size - 1) for size, stride in zip(like.shape, like.strides, strict=True)]
     start = -sum(step for step in reach if step < 0)
     memory = np.zeros(sum(map(abs, reach)) + like.itemsize, np.uint8)
@@ -72,6 +74,7 @@ class Generators(State):
 
 class NumPy(Adapter):
     name = "numpy"
+    generators = (np.random.Generator, np.random.RandomState)
     strided = True
 
     def owns(self, value: object) -> bool:
@@ -87,7 +90,16 @@ class NumPy(Adapter):
         array = shaped(values, like.dtype, like.shape)
         if isinstance(like, np.generic):
             return array[()]
-        return array if like.flags.c_contiguous else _with_strides(array, like)
+        if type(like) is not np.ndarray:  # a subclass, such as a masked array or a matrix, has a meaning of its own
+            wrapped = like.copy()
+            np.asarray(wrapped)[...] = array
+            return wrapped
+        return _with_strides(array, like) if _is_strided(like) else array
+
+    def write_each(self, rows: Vector, like: Native) -> Iterable[Native]:
+        if type(like) is not np.ndarray or like.dtype.kind == "c" or not like.ndim or not like.flags.c_contiguous:
+            return super().write_each(rows, like)
+        return rows.astype(like.dtype, copy=False).reshape(-1, *like.shape)
 
     def rounded(self, values: Vector, like: Native) -> Vector:
         return rounded(values, like.dtype)
@@ -96,13 +108,13 @@ class NumPy(Adapter):
         return array.astype(dtype)
 
     def copies(self, arrays: Sequence[Native]) -> list[Native]:
-        return [a.copy() if a.flags.c_contiguous or a.dtype.kind not in "fc" else _with_strides(a, a) for a in arrays]
+        return [_with_strides(a, a) if _is_strided(a) else a.copy() for a in arrays]
 
     def dense(self, array: Native) -> Native:
         return array.copy(order="C")
 
     def unchanged(self, array: Native, original: Native) -> bool:
-        return bool(array.shape == original.shape and array.tobytes() == original.tobytes())
+        return np.array_equal(array, original) or (array.shape, array.tobytes()) == (original.shape, original.tobytes())
 
     def adopt(self, value: object) -> Native:
         return np.asarray(value)[()] if isinstance(value, int | float | complex) else np.asarray(value)
@@ -116,8 +128,12 @@ class NumPy(Adapter):
         return Generators(values)
 
     def laid_out(self, array: Native, layout: str) -> Native:
-        wider = np.ascontiguousarray(np.stack([array.T, -array.T], -1))
-        return np.broadcast_to(wider.reshape(-1)[:1], array.shape) if layout == "broadcast" else wider[..., 0].T
+        memory = np.zeros((*array.shape[::-1], 2), array.dtype)
+        if layout == "broadcast":
+            memory.flat[0] = array.flat[0]
+            return np.broadcast_to(memory.reshape(-1)[:1], array.shape)
+        memory[..., 0] = array.T
+        return memory[..., 0].T
 
 
 ADAPTER = NumPy

@@ -36,7 +36,7 @@ def _referred(value: object) -> Iterator[object]:
         yield from islice(object.__getattribute__(value, "__dict__").values(), MOST_ITEMS)
 
 
-def reachable(roots: Iterable[object], kinds: tuple[type, ...]) -> list[object]:
+def reachable(roots: Iterable[object], kinds: tuple[type, ...], most_steps: int = MOST_STEPS) -> list[object]:
     """The instances of `kinds` among the roots, and in their closures, globals, attributes and items."""
     pending, found = deque((root, 0) for root in roots), []
     seen: set[int] = set()
@@ -47,7 +47,7 @@ def reachable(roots: Iterable[object], kinds: tuple[type, ...]) -> list[object]:
         seen.add(id(value))
         if issubclass(type(value), kinds):
             found.append(value)
-        elif steps < MOST_STEPS:
+        elif steps < most_steps:
             with suppress(AttributeError, TypeError):  # proxies, such as wrapt's, keep their attributes elsewhere
                 pending.extend((inner, steps + 1) for inner in _referred(value))
     return found

@@ -1,7 +1,7 @@
 """PyTorch: tensors, modules, and both modes of autodiff."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -72,9 +72,14 @@ def _leaves(arrays: list[Native], active: Sequence[int], held: Sequence[int]) ->
     return leaves
 
 
+def _strided(tensor: Native) -> Native:
+    if not isinstance(tensor, torch.Tensor) or tensor.layout == torch.strided:
+        return tensor
+    return tensor.values() if tensor.is_nested else tensor.to_dense()
+
+
 def _run(function: Function, leaves: list[Native]) -> list[Native]:
-    outputs = function(leaves)
-    return [y.to_dense() if isinstance(y, torch.Tensor) and y.layout != torch.strided else y for y in outputs]
+    return list(map(_strided, function(leaves)))
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,7 @@ def _accumulated(outputs: Sequence[Native], cotangents: Sequence[Native], leaves
 
 class Torch(Adapter):
     name = "torch"
+    generators = (torch.Generator,)
     differentiates = True
     strided = True
     freezes = True
@@ -135,6 +141,11 @@ class Torch(Adapter):
         dense = dense.to(like.device, like.dtype.to_real(), copy=True)
         dense = (torch.view_as_complex(dense.view(-1, 2)) if like.is_complex() else dense).view(like.shape)
         return dense if _is_plain(like) or _overlaps(like) else _copy(like, {}).copy_(dense)
+
+    def write_each(self, rows: Vector, like: Native) -> Iterable[Native]:
+        if not (like.dtype in HOST_DTYPES and like.ndim and _on_host(like) and _is_plain(like)):
+            return super().write_each(rows, like)
+        return map(torch.from_numpy, rows.astype(HOST_DTYPES[like.dtype], copy=False).reshape(-1, *like.shape))
 
     def rounded(self, values: Vector, like: Native) -> Vector:
         if isinstance(values, np.ndarray):
@@ -169,9 +180,16 @@ class Torch(Adapter):
             raise ValueError(f"PyTorch has no device {device!r} here") from error
 
     def split(self, value: Native) -> Branch | None:
-        """A sparse tensor is a container of its stored values."""
+        """A sparse tensor is a container of its stored values, and so is a jagged one."""
+        if isinstance(value, torch.Tensor) and (value.is_meta or (value.is_nested and value.layout == torch.strided)):
+            raise TypeError("a meta tensor, or a nested one that is not jagged, has no values that can be checked")
         if not isinstance(value, torch.Tensor) or value.layout == torch.strided:
             return None
+        if value.layout == torch.jagged:
+            jagged = next(axis for axis, size in enumerate(value.shape) if not isinstance(size, int))
+            return [(Attribute("values()"), value.values())], lambda new: torch.nested.nested_tensor_from_jagged(
+                new[0], value.offsets(), value.lengths(), jagged
+            )
         if value.layout == torch.sparse_coo:
             value = value.coalesce()
             indices = value.indices()
@@ -255,7 +273,7 @@ class Torch(Adapter):
                 if "returned an invalid gradient" in str(error) and "shape" in str(error):
                     raise WrongShape(str(error)) from error
                 raise
-            return [g if g is None or g.layout == torch.strided else g.to_dense() for g in found]
+            return list(map(_strided, found))
 
         return Trace(outputs, tracked, pull)
 

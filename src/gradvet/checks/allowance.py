@@ -21,8 +21,9 @@ def allowance(inquiry: Inquiry, claim: Claim, port: Port, dx: Vector, share: flo
     if claim.beside is not None:  # this gradient may cancel to nothing, while its terms are as large as any
         slopes = slopes + abs(claim.beside.slopes[port.span]) * (claim.unit / claim.beside.unit)
     slopes = inquiry.free(port, slopes)
+    underflow = port.format.least * claim.unit * total(abs(dx))  # the gradient's dtype holds nothing finer
     if inquiry.standings[port].zero:
-        return NOISE_MARGIN * norm(slopes) * length
+        return NOISE_MARGIN * norm(slopes) * length + underflow
     # Each bound is taken plainly, and with entries weighted by their scale: an error counts if either shows it.
     scale = scales.of(Scale.OWN if scales.mixed else Scale.TYPICAL)
     steps, plain = xp.where(scale > 0, abs(dx) / scale, 0.0), norm(slopes) * length * share
@@ -31,6 +32,7 @@ def allowance(inquiry: Inquiry, claim: Claim, port: Port, dx: Vector, share: flo
     sizes = slopes * abs(dx) + xp.minimum(steps * dot(slopes, scale), abs(dx) * total(slopes)) / port.size
     local = min(aligned, total(sizes))
     noisy = inquiry.noise.backward(port, standard) * (ALIGNED * local + NOISE_MARGIN * min(norm(sizes), aligned))
-    if claim is inquiry.claim:  # the noise may lie in a few entries
-        noisy = max(noisy, min(norm(entry_noise(inquiry, port) * dx), inquiry.noise.excusable(standard) * aligned))
-    return max(standard.rounding * local, noisy, inquiry.rtol * (aligned if inquiry.settings.rtol is None else plain))
+    in_few = norm(entry_noise(inquiry, port) * dx) * (claim.unit / inquiry.claim.unit)  # it may lie in a few entries
+    noisy = max(noisy, min(in_few, inquiry.noise.excusable(standard) * aligned))
+    accepted = inquiry.rtol * (aligned if inquiry.settings.rtol is None else plain)
+    return max(standard.rounding * local, noisy, accepted, underflow)

@@ -7,10 +7,12 @@ from dataclasses import replace
 from ..measure.claims import Reading
 from ..measure.line import Line
 from ..measure.stencil import BACKWARD, FORWARD
+from . import absorbed
 from .allowance import allowance
+from .dust import is_dust
 from .inquiry import Inquiry
 from .longer_steps import is_saturated, is_staircase, is_unresolved
-from .other_points import is_within_a_spacing, kink_allowance, wrong_nearby
+from .other_points import is_on_a_jump, is_on_a_tie, is_within_a_spacing, kink_allowance, wrong_nearby
 from .outcome import Fault
 from .shorter_steps import from_jumps, shortest_witness
 from .witness import FRESH, GROSS, LONG, LONGEST, SIGMAS, Dismissed, confirms
@@ -108,6 +110,8 @@ def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) ->
         return Dismissed.FAINT
     if is_saturated(line, first) or is_unresolved(inquiry, line, first):
         return Dismissed.REFUTED
+    if abs(first.numeric) < SIGMAS * first.sigma * max(first.step, 1.0) and is_dust(inquiry, line.port):
+        return Dismissed.REFUTED
     allowed = allowance(inquiry, line.claim, line.port, first.dx, share) / first.step
     allowed += kink_allowance(inquiry, line, first)
     if inquiry.discontinuous:
@@ -127,7 +131,9 @@ def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) ->
     nearby = wrong_nearby(inquiry, line, shortest, gap)
     if isinstance(nearby, Dismissed) or is_staircase(inquiry, line, witness, gap):
         return Dismissed.REFUTED
-    if is_within_a_spacing(inquiry, line, witness, gap):
+    if not nearby and (is_on_a_jump(line, shortest) or (nearby is None and is_on_a_tie(inquiry, line, witness))):
+        return Dismissed.REFUTED
+    if is_within_a_spacing(inquiry, line, witness, gap) or absorbed.explains(inquiry, line, witness):
         return Dismissed.REFUTED
     analytic, unit = witness.analytic / witness.step, line.claim.unit
     return Fault(

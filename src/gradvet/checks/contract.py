@@ -6,15 +6,19 @@ from itertools import chain
 
 from ..adapters.base import WrongShape
 from ..budget import OutOfTime
+from ..formats import FLOAT16
+from ..measure.scales import Scale
 from ..subject.port import Port
 from ..subject.subject import Pulled, Subject
 from ..terms import Breach, Cause, Vector
 from ..vectors import finite_part, joined, norm
+from .dust import is_dust
 from .inquiry import Inquiry
 from .outcome import Fault
 from .surroundings import set_aside
 
 ROUNDINGS = 8  # another order of summation may differ by this many times what rounding explains
+LARGER = 64.0  # a factor on the cotangent that changes no rounding, and is beyond the usual clipping thresholds
 SINGLED = 16  # inputs that are tried one at a time, to name the one that a breach depends on
 
 
@@ -24,6 +28,7 @@ class Variation:
 
     layout: str | None = None
     frozen: tuple[Port, ...] = ()
+    factor: float = 1.0  # on the cotangent
 
     @property
     def cause(self) -> Cause:
@@ -31,14 +36,20 @@ class Variation:
 
     @property
     def breach(self) -> Breach:
-        return Breach(self.layout) if self.layout else Breach.FROZEN if self.frozen else Breach.REPEAT
+        if self.layout:
+            return Breach(self.layout)
+        return Breach.FROZEN if self.frozen else Breach.REPEAT if self.factor == 1 else Breach.NONLINEAR
 
     def __str__(self) -> str:
         if self.layout:
             return f"for a {self.layout} cotangent"
         if self.frozen:
             return f"when {self.frozen[0].path}{' and others are' if len(self.frozen) > 1 else ' is'} frozen"
-        return "from one run to the next"
+        return (
+            "from one run to the next"
+            if self.factor == 1
+            else f"per unit of a cotangent {self.factor:g} times as large"
+        )
 
 
 def misshapen(subject: Subject, cotangent: Vector, error: WrongShape) -> Fault:
@@ -69,7 +80,7 @@ def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation
     subject = inquiry.subject
     ports = [port for port in subject.inputs if port not in variation.frozen]
     try:
-        found = subject.pull(cotangent, layout=variation.layout, frozen=variation.frozen).gradient
+        found = subject.pull(cotangent * variation.factor, layout=variation.layout, frozen=variation.frozen).gradient
     except (OutOfTime, MemoryError):
         raise
     except Exception as error:
@@ -79,18 +90,23 @@ def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation
             return None
         detail = f"the backward pass raises {type(error).__name__} {variation}: {error}"
         return Fault(subject, ports[0], cause=variation.cause, detail=detail, breach=variation.breach)
+    found /= variation.factor
     if not variation.frozen and bool((found == expected).all()):
         return None
     for port in ports:
         a, b = found[port.span], expected[port.span]
         if bool((a == b).all()):
             continue
-        gap = subject.xp.where(subject.xp.isfinite(b) & (inquiry.scale(port) > 0), a - b, 0.0)
+        # With other inputs frozen the forward pass may round differently, and so take another side of a kink.
+        counted = inquiry.scale(port) if variation.frozen else inquiry.scales[port].of(Scale.TYPICAL)
+        gap = subject.xp.where(subject.xp.isfinite(b) & (counted > 0), a - b, 0.0)
         size = max(norm(finite_part(b)), inquiry.standings[port].norm)
+        if variation == Variation(factor=LARGER):  # it may overflow, which is no fault
+            gap = finite_part(gap)
         if not norm(gap) <= _accepted(inquiry, port) * size:
             set_aside(inquiry, port)  # measures the rounding noise
             accepted = 4.0 if inquiry.standings[port].zero else _accepted(inquiry, port)
-            if not norm(gap) <= accepted * size and not _is_dust(inquiry, port, gap):
+            if not norm(gap) <= accepted * size and not _has_cancelled(inquiry, port, gap):
                 place = int(subject.xp.argmax(abs(subject.xp.where(gap == gap, gap, math.inf))))
                 detail = f"the gradient {_change(a, norm(gap), size)} {variation}"
                 fault = Fault(subject, port, float(a[place]), float(b[place]), 0.0, place, variation.cause, detail)
@@ -104,10 +120,12 @@ def _change(found: Vector, gap: float, size: float) -> str:
     return f"changes by {float(f'{100 * gap / size:.2g}'):g}%" if size and math.isfinite(gap) else "changes"
 
 
-def _is_dust(inquiry: Inquiry, port: Port, gap: Vector) -> bool:
+def _has_cancelled(inquiry: Inquiry, port: Port, gap: Vector) -> bool:
     """Whether a gradient that cancels to zero in one order of summation merely fails to in another."""
     standing = inquiry.standings[port]
-    return standing.zero and norm(gap) <= standing.bound < math.inf
+    return (standing.zero and norm(gap) <= standing.bound < math.inf) or (
+        is_dust(inquiry, port) and is_dust(inquiry, port, gap)
+    )
 
 
 def _accepted(inquiry: Inquiry, port: Port) -> float:
@@ -120,11 +138,16 @@ def _holds(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation: Var
     if (fault := _difference(inquiry, cotangent, expected, variation)) is None:
         return True
     singles = [Variation(frozen=(port,)) for port in variation.frozen[:SINGLED]]
-    parts = dict.fromkeys([Variation(), Variation(variation.layout), *singles, Variation(frozen=variation.frozen)])
-    alone = (_difference(inquiry, cotangent, expected, part) for part in parts if part != variation)
-    if inquiry.is_repeatable():
-        inquiry.fail(next(filter(None, alone), fault))
-    return False
+    parts = [Variation(), Variation(variation.layout), *singles, Variation(frozen=variation.frozen)]
+    parts += [Variation(factor=variation.factor), replace(variation, factor=1.0)]
+    alone = (
+        fault if part == variation else _difference(inquiry, cotangent, expected, part) for part in dict.fromkeys(parts)
+    )
+    if not inquiry.is_repeatable():
+        return False
+    if (found := next(filter(None, alone), None if variation.factor != 1 else fault)) is not None:
+        inquiry.fail(found)
+    return found is None
 
 
 def check(inquiry: Inquiry) -> None:
@@ -136,8 +159,10 @@ def check(inquiry: Inquiry) -> None:
     laid_out = laid_out and (rules is None or rules.takes_cotangent)
     freezes = rules is None and program.adapter.freezes and program.order == 1 and len(subject.inputs) > 1
     first, second = (tuple(subject.inputs[start::2]) if freezes else () for start in (0, 1))
+    formats = {inquiry.precision.format, *(port.format for port in (*subject.inputs, *subject.outputs))}
+    factor = 1.0 if FLOAT16 in formats else LARGER  # its subnormals round differently at another scale
     cotangent, gradient = inquiry.claim.cotangent, inquiry.raw_gradient
-    if not _holds(inquiry, cotangent, gradient, Variation("strided" if laid_out else None, first)):
+    if not _holds(inquiry, cotangent, gradient, Variation("strided" if laid_out else None, first, factor)):
         return
     if laid_out and subject.finite is None:
         constant = joined(

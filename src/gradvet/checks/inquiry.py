@@ -3,12 +3,13 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
-from ..formats import BFLOAT16
+from ..formats import BFLOAT16, FLOAT64
 from ..measure.cells import Cells, find
 from ..measure.claims import Claim, ForwardClaim
 from ..measure.draws import Draws
-from ..measure.neighbours import Neighbours, nudge
+from ..measure.neighbours import Neighbours
 from ..measure.precision import PRECISIONS, Precision, precision_of
 from ..measure.scales import Scale, Scales
 from ..subject.port import Port
@@ -22,6 +23,7 @@ from .outcome import Fault, Obstacle, Outcome, Settings, Standing
 
 RTOL = 2e-7  # always accepted by default: a float32 constant in float64 code is off by up to 6e-8
 CLEARLY = 2.0  # an error this many times the accepted size is told from it by 64 probes
+ONE_ENTRY = 0.1  # a bound below this share of one typical entry leaves no pattern of error to look for
 MOST_FAULTS = 3  # inputs that are shown wrong before suspect ones are left alone
 
 
@@ -53,7 +55,9 @@ class Inquiry:
         self.standings = self.outcome.standings
         self.kinks: Vector | None = None  # marks the entries that lie on a kink
         self.discontinuous = False  # the function itself jumps at some of those
+        self.absorbed: Vector | None = None  # marks the outputs that a rounding inside the function holds still
         self.tuning: dict[Port, Tuning] = {}
+        self.rescaled: bool | None = None  # whether some scales were too long, once that has been asked
         self.looked_nearby: set[Port] = set()
         self.neighbours: Neighbours | None = None  # the gradient there, once it has been looked at
         self.repeats: bool | None = None  # whether two calls at one point agree, once that is known
@@ -75,6 +79,8 @@ class Inquiry:
         self.claim = claim
         for port in self.standings:
             self._set_norm(port, claim.norm(port))
+            if self.scales[port].all_zero and claim.norm(port):  # zeros have no units, but the claim hints at them
+                self.scales[port].unit = max(norm(self.subject.y * claim.weights) / claim.norm(port) / 16, 1.0)
             if (movable := self.scales[port].movable) is not None:
                 self.skip(port, ~movable, "are not finite")
 
@@ -82,6 +88,24 @@ class Inquiry:
     def takes_cotangents(self) -> bool:
         """Whether the claim is a gradient, and others can be had for other cotangents."""
         return not isinstance(self.claim, ForwardClaim)
+
+    def like(self, other: "Inquiry") -> None:
+        """Take over another inquiry's claim, and all that it has learnt but which entries to leave out."""
+        self.precision, self.noise, self.repeats = other.precision, other.noise, other.repeats
+        self.neighbours, self.looked_nearby, self.rescaled = other.neighbours, set(self.standings), False
+        self.begin(other.claim)
+
+    @cached_property
+    def twin(self) -> Subject | None:
+        """The same function in float64, if it runs in that and is coarser itself. It may yet be another function."""
+        subject = self.subject
+        if subject.is_large or subject.program.wide or precision_of(subject).format is FLOAT64:
+            return None
+        try:
+            wide = subject.widened()
+        except Outside:
+            return None
+        return wide if precision_of(wide).format.eps < self.precision.format.eps else None
 
     # Entries
 
@@ -131,7 +155,7 @@ class Inquiry:
 
     def nudges(self, ports: Collection[Port] | None = None) -> Vector:
         """A fresh random displacement by a few roundings, over all inputs; zero but at `ports`, if they are given."""
-        subject, step = self.subject, nudge(self.precision)
+        subject, step = self.subject, self.precision.nudge
         sizes = joined(
             [
                 self.scales[port].of(Scale.OWN) * max(step, 2 * port.format.eps)
@@ -147,6 +171,10 @@ class Inquiry:
     @property
     def aim(self) -> float:
         return min(max(self.standard.aim, 1.25 * CLEARLY * self.rtol), self.outcome.required)
+
+    def sharp(self, port: Port) -> float:
+        """The resolution beyond which nothing is left to look for."""
+        return min(ONE_ENTRY / port.size**0.5, self.aim)
 
     def show(self, port: Port, bound: float) -> None:
         """Record that an error of L2 size `bound`, in the claim's units, would have been seen."""
@@ -192,6 +220,8 @@ class Inquiry:
         return self.affords(SPARE if self._faults or self.reached(port, self.outcome.required) else NEEDED)
 
     def affords(self, allowance: Allowance = NEEDED) -> bool:
+        if self.absorbed is not None:  # the check is to start again without those outputs
+            return False
         limit = effort.limit(self.subject, allowance, harder=self.settings.resolution is not None)
         return self.subject.budget.evaluations - self._start < limit
 

@@ -182,13 +182,17 @@ class Ladder:
                 break
         return helped
 
+    def start(self, kind: Scale, inward: Vector | None = None) -> Rung:
+        """One probe at the usual step."""
+        rung = Rung(self.patch(kind), self.inquiry.precision.step, inward)
+        self._climbing = True
+        self.probe(rung)
+        self.report()
+        return rung
+
     def climb(self, kind: Scale, inward: Vector | None = None) -> None:
         """Find the steps that suit the entries, on one scale."""
-        ratio = self.inquiry.precision.ratio
-        start = Rung(self.patch(kind), self.inquiry.precision.step, inward)
-        self._climbing = True
-        self.probe(start)
-        self.report()
+        ratio, start = self.inquiry.precision.ratio, self.start(kind, inward)
         if not (self._walk(start, 1 / ratio) and self.cells.count == 1 and not self._hopeless()):
             self._walk(start, ratio)
         self._climbing = False

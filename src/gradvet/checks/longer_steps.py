@@ -7,6 +7,8 @@ from .inquiry import Inquiry
 from .other_points import slopes_near
 from .witness import COARSEST_GRAIN, FRESH, GROSS, LONG, LONGEST, SIGMAS, confirms, departs
 
+STAIRS = "f is flat at short steps and follows the gradient at longer ones: that was taken for a rounding inside f"
+
 
 def _crossed_a_rounding(inquiry: Inquiry, line: Line, witness: Reading, reading: Reading, gap: float) -> bool:
     """Whether a leap in the differences is a jump of the size that would explain the residual, and not a kink."""
@@ -42,6 +44,8 @@ def is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
             jumped = jumped or given_back or _crossed_a_rounding(inquiry, line, witness, reading, gap)
         doubtful = leapt or witness.score < GROSS
         if doubtful and departs(reading, gap, 0.5) and departs(line.at(step * FRESH[0]), gap, 0.5):
+            if witness.frozen and STAIRS not in inquiry.outcome.notes:
+                inquiry.outcome.notes.append(STAIRS)
             return True
         if reading.score > SIGMAS and 0.5 < reading.residual / step / gap < 2:
             jumped = False

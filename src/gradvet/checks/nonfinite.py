@@ -10,7 +10,7 @@ from ..measure.stencil import displacement, spacing
 from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Cause, Vector
-from ..vectors import dot, host, indicator, norm, peak
+from ..vectors import dot, finite_part, host, indicator, norm, peak
 from .inquiry import Inquiry
 from .outcome import Fault, Obstacle
 from .witness import LONG
@@ -71,7 +71,7 @@ def slope_at(inquiry: Inquiry, port: Port, place: int, cotangent: Vector) -> Slo
 
 def sampled(marked: Vector, inquiry: Inquiry) -> list[int]:
     places = np.flatnonzero(host(indicator(marked, inquiry.subject.x)))
-    return [int(place) for place in places[np.unique(np.linspace(0, len(places) - 1, SAMPLED).astype(np.intp))]]
+    return places[np.linspace(0, len(places) - 1, min(SAMPLED, len(places))).astype(np.intp)].tolist()
 
 
 def _is_spoilt(inquiry: Inquiry, port: Port, place: int) -> bool:
@@ -102,3 +102,19 @@ def check(inquiry: Inquiry, gradient: Vector) -> None:
             if slope is not None or (math.isnan(claimed) and subject.finite is None):
                 inquiry.standings[port].obstacle = Obstacle.NON_FINITE
         inquiry.skip(port, bad, "have no finite slope, or feed outputs that are not finite")
+
+
+def check_infinite_entries(inquiry: Inquiry, gradient: Vector) -> None:
+    """Where an input is infinite and the outputs are not, as under a mask, their slope can only be zero."""
+    subject = inquiry.subject
+    if subject.x_is_finite or subject.finite is not None:
+        return
+    for port in subject.inputs:
+        infinite, own = subject.xp.isinf(subject.x[port.span]), gradient[port.span]
+        limit = max(inquiry.standard.excusable, inquiry.rtol) * peak(finite_part(gradient))
+        for place in sampled(infinite & ~(abs(own) <= limit), inquiry)[:1]:
+            cause = Cause.REGION if math.isfinite(float(own[place])) else Cause.NON_FINITE
+            detail = "the input is infinite here, and f does not depend on it"
+            inquiry.fail(
+                Fault(subject, port, float(own[place]), 0.0, 0.0, place, cause, detail, inquiry.claim.cotangent)
+            )

@@ -2,21 +2,23 @@
 
 import math
 from contextlib import suppress
+from functools import partial
 
 from ..formats import FLOAT64
 from ..measure.claims import Claim, finite_claim
-from ..measure.precision import Precision, precision_of
+from ..measure.precision import Precision
 from ..subject.port import Port
 from ..subject.subject import Outside, Pulled, Subject
 from ..terms import Vector, Verdict
 from ..vectors import finite_part, indicator, peak
 from . import hidden, nonfinite, patterns, survey, twin, zeros
 from .effort import MANY_INPUTS
+from .glance import glance
 from .inquiry import Inquiry
 from .surroundings import set_aside
 
 FEW_ENTRIES, DRAWS = 8, 6  # a gradient of more entries is never much smaller than usual; the best of 6 is not either
-ONE_ENTRY = 0.1  # a bound below this share of one typical entry leaves no pattern of error to look for
+BROAD = 10**5  # entries from which float32's own differences are too blunt to rule out one wrong entry
 
 
 def begin(inquiry: Inquiry, cotangent: Vector, pulled: Pulled) -> None:
@@ -29,13 +31,20 @@ def begin(inquiry: Inquiry, cotangent: Vector, pulled: Pulled) -> None:
 
 
 def _is_sharp(inquiry: Inquiry, port: Port) -> bool:
-    return not inquiry.standings[port].zero and inquiry.reached(port, min(ONE_ENTRY / port.size**0.5, inquiry.aim))
+    return not inquiry.standings[port].zero and inquiry.reached(port, inquiry.sharp(port))
+
+
+def _blunt(inquiry: Inquiry, ports: list[Port]) -> list[Port]:
+    return [port for port in ports if inquiry.is_open(port) and not _is_sharp(inquiry, port)]
 
 
 def _all_at_once(inquiry: Inquiry, ports: list[Port]) -> None:
     """Among many inputs, their own gradients are the quickest way to a culprit. In a large model they go first."""
-    large = inquiry.subject.is_large
-    if len(ports) <= MANY_INPUTS or inquiry.precision.format is FLOAT64:
+    large, double = inquiry.subject.is_large, inquiry.precision.format is FLOAT64
+    if double and inquiry.standard.format is not FLOAT64:
+        glance(inquiry, ports)
+        ports = _blunt(inquiry, ports)
+    if len(ports) <= MANY_INPUTS or double:
         survey.quick(inquiry, ports)
     elif large or not survey.quick(inquiry, ports):
         patterns.of_gradients(inquiry, list(filter(inquiry.is_open, ports)), eager=False)
@@ -43,29 +52,41 @@ def _all_at_once(inquiry: Inquiry, ports: list[Port]) -> None:
             survey.quick(inquiry, ports)
 
 
-def bound(inquiry: Inquiry, ports: list[Port], *, with_twin: bool) -> None:
-    """Bound the error of each of `ports`, or find it."""
-    standings = inquiry.standings
-    if not inquiry.precision.half:
+def _by_twin(inquiry: Inquiry, ports: list[Port]) -> list[Port]:
+    """The inputs that the same function in float64 settles."""
+    if not inquiry.precision.half and all(inquiry.standings[port].zero for port in ports):
+        return []
+    return twin.check(inquiry, ports, partial(elsewhere, inquiry))
+
+
+def _cheaply(inquiry: Inquiry, ports: list[Port]) -> list[Port]:
+    """Joint probes and the twin, first the one that is likelier to suffice. Returns what the twin has settled."""
+    if inquiry.precision.half:
+        return _by_twin(inquiry, _blunt(inquiry, ports))
+    if len(ports) <= MANY_INPUTS and all(port.size < BROAD for port in ports):
         _all_at_once(inquiry, ports)
-    settled = {port for port in ports if _is_sharp(inquiry, port)}
-    twinned: list[Port] = []
-    if with_twin and precision_of(inquiry.subject).format is not FLOAT64:
-        rest = [port for port in ports if port not in settled and inquiry.is_open(port)]
-        rest = rest if any(not standings[port].zero for port in rest) or inquiry.precision.half else []
-        twinned = twin.check(inquiry, rest, lambda wide, those: elsewhere(inquiry, wide, those, twin.standard(inquiry)))
-        settled.update(twinned)
-    rest = [port for port in ports if port not in settled]
+        return _by_twin(inquiry, _blunt(inquiry, ports))
+    twinned = _by_twin(inquiry, _blunt(inquiry, ports))
+    if not survey.quick(inquiry, twinned, once=True):  # the twin may be another function
+        twinned = []
+    _all_at_once(inquiry, [port for port in ports if port not in twinned])
+    return twinned
+
+
+def bound(inquiry: Inquiry, ports: list[Port]) -> None:
+    """Bound the error of each of `ports`, or find it."""
+    subject, twinned = inquiry.subject, set(_cheaply(inquiry, ports))
+    ports = [port for port in ports if port not in twinned]
+    rest = [port for port in ports if not _is_sharp(inquiry, port)]
     coarse = [port for port in rest if inquiry.wants(port) and not inquiry.reached(port, inquiry.outcome.required)]
-    if len(coarse) > survey.ALONE and not inquiry.subject.is_large:
+    if len(coarse) > survey.ALONE and not subject.is_large:
         set_aside(inquiry)  # which of many gradients are only rounding error is cheaper to learn at once
     survey.thorough(inquiry, rest)
-    for port in ports:
-        unsettled = port not in settled or (port not in twinned and inquiry.precision.format is not FLOAT64)
-        done = inquiry.has_enough_faults or (inquiry.subject.is_large and inquiry.outcome.faults)
-        if unsettled and inquiry.is_open(port) and not done:
+    for port in rest if inquiry.precision.format is FLOAT64 else ports:
+        done = inquiry.has_enough_faults or (subject.is_large and inquiry.outcome.faults)
+        if inquiry.is_open(port) and not done:
             zeros.check(inquiry, port)
-    patterns.check(inquiry, [port for port in rest if not standings[port].zero and not _is_sharp(inquiry, port)])
+    patterns.check(inquiry, [port for port in _blunt(inquiry, rest) if not inquiry.standings[port].zero])
 
 
 def elsewhere(
@@ -80,8 +101,8 @@ def elsewhere(
     other.repeats = inquiry.repeats
     cotangent = subject.vector(inquiry.claim.cotangent if cotangent is None else cotangent)
     cotangent = cotangent if subject.finite is None else cotangent * indicator(subject.finite, cotangent)
-    begin(other, cotangent, subject.pull(cotangent, subject.x))
-    bound(other, ports, with_twin=not subject.program.wide)
+    begin(other, cotangent, subject.pull_anywhere(cotangent))
+    bound(other, ports)
     return other
 
 

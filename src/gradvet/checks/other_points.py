@@ -7,10 +7,10 @@ import numpy as np
 
 from ..measure.claims import ForwardClaim, Reading
 from ..measure.line import Line
-from ..measure.neighbours import gradient_near, least_jump, nudge
+from ..measure.neighbours import gradient_near, least_jump
 from ..subject.subject import Outside
 from ..terms import Vector
-from ..vectors import dot, host, indicator, norm, rms, total
+from ..vectors import dot, finite_part, host, indicator, norm, peak, rms, total
 from .inquiry import Inquiry
 from .surroundings import set_aside
 from .witness import COARSEST_GRAIN, GROSS, SIGMAS, Dismissed
@@ -95,6 +95,39 @@ def _is_steady(line: Line, near: tuple[Vector, Vector], gap: float) -> bool:
     )
 
 
+def is_on_a_jump(line: Line, witness: Reading) -> bool:
+    """Whether the change from the given point does not shrink with the step: then no slope is wrong there."""
+    subject, span, weights = line.claim.subject, line.port.span, line.claim.weights
+    for side in (line.stencil.side,) if line.stencil.side else (1, -1):
+        points = (subject.x[span] + line.direction * (side * witness.step * t) for t in (1 / 8, 1))
+        try:
+            near, far = (norm(finite_part(subject(subject.snap(p, span), span) - subject.y) * weights) for p in points)
+        except Outside:
+            continue
+        if near > max(far / 2, 30 * math.sqrt(total(line.claim.grain))):
+            return True
+    return False
+
+
+def is_on_a_tie(inquiry: Inquiry, line: Line, witness: Reading) -> bool:
+    """Whether a slope that looks smooth is not additive in the direction, as a median's is not among tied entries."""
+    if len(np.unique(host(inquiry.subject.x[line.port.span]))) == line.port.size:
+        return False
+
+    def along(direction: Vector) -> Reading | None:
+        return Line(line.claim, line.port, direction).at(witness.step)
+
+    if (own := along(line.direction)) is None or own.rough:
+        return False
+    for _ in range(TIED):
+        aside = inquiry.signed(line.port.size) * peak(line.direction)
+        if (both := along(line.direction + aside)) is not None and (alone := along(aside)) is not None:
+            gap = abs(both.numeric - alone.numeric - own.numeric)
+            if gap > max(abs(own.residual) / 64, SIGMAS * math.hypot(both.sigma, alone.sigma, own.sigma)):
+                return True
+    return False
+
+
 def wrong_nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool | Dismissed | None:
     """Whether the claim is wrong at nearby points too, or REFUTED if it changes so much that the step is too long."""
     precision = inquiry.precision
@@ -116,7 +149,7 @@ def wrong_nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
     if smooth and witness.step <= 4 * precision.shortest and total(indicator(witness.dx != 0, witness.dx)) >= 8:
         beside: tuple[float, float] | None = total(within[0]), total(within[1])
     else:
-        beside = slopes_near(line, min(nudge(precision), witness.step / AT_ONCE, FAINTEST))
+        beside = slopes_near(line, min(precision.nudge, witness.step / AT_ONCE, FAINTEST))
     if beside is None:
         return Dismissed.REFUTED
     # A claim that changes wildly from one spacing to the next, while the function has one clear slope, is mostly noise.

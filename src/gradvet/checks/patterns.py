@@ -114,8 +114,9 @@ def lined_up_claim(inquiry: Inquiry) -> Claim:
     return finite_claim(subject, joined(parts), inquiry.claim)
 
 
-def is_wide(inquiry: Inquiry, port: Port) -> bool:
-    return inquiry.takes_cotangents and min(port.size, inquiry.subject.y.shape[0]) >= WIDE
+def may_hide_low_rank(inquiry: Inquiry, port: Port, resolution: float) -> bool:
+    """Whether an error of low rank could be left, after a random cotangent has bounded the error to `resolution`."""
+    return inquiry.takes_cotangents and min(port.size, inquiry.subject.y.shape[0]) >= WIDE and resolution > LOW_RANK
 
 
 def _of_values(inquiry: Inquiry, port: Port, claim: Claim) -> None:
@@ -139,6 +140,6 @@ def check(inquiry: Inquiry, ports: list[Port]) -> None:
     lined_up = None
     for port in ports:
         wanted = inquiry.is_open(port) and not inquiry.has_enough_faults and (not many or inquiry.affords(SPARE))
-        if wanted and is_wide(inquiry, port) and not inquiry.reached(port, LOW_RANK):
+        if wanted and may_hide_low_rank(inquiry, port, inquiry.standings[port].resolution):
             lined_up = lined_up or lined_up_claim(inquiry)
             _of_values(inquiry, port, lined_up)

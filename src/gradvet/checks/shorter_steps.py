@@ -90,7 +90,9 @@ def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float)
         return None
     least = max(4 * SIGMAS * witness.floor / abs(gap), 64 * precision.shortest, grain)
     # If the shortest step that could show it does, the steps in between have nothing to add.
-    if least < step / 4 <= LONG / 4 and not line.stencil.side and confirms(reading := line.at(least), gap):
+    # That is not so for a claim far steeper than the function, which may turn within any step.
+    plain = not line.stencil.side and (abs(witness.analytic) < 8 * abs(witness.numeric) or witness.frozen)
+    if plain and least < step / 4 <= LONG / 4 and confirms(reading := line.at(least), gap):
         return None if reading is None or _is_trend_of_jumps(witness, reading) else reading
     while (step := step / max(precision.ratio**1.5, 2.0)) >= precision.format.eps / 2**10:
         if (reading := line.at(step)) is None and step >= precision.shortest:

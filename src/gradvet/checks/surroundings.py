@@ -10,11 +10,13 @@ from ..subject.subject import Outside
 from ..terms import Vector
 from ..vectors import dot, finite_part, host, indicator, norm, sample, total
 from .inquiry import Inquiry
+from .overshoot import rescale
 
 ON_A_KINK = "lie on a kink"
 ALL_NOISE = 0.4  # a gradient may be mere rounding error if other roundings change this share of its entries
 TIED = 10  # nearby points that must show nothing new where entries are tied: 3⁻¹⁰ to miss a tie of three
 NEGLIGIBLE = 30  # times the excusable error of the largest gradient: what terms that cancel may leave in another
+FEW_ENTRIES = 6
 NEW = 0.02  # the share by which a point must add to the known kinks to count as news
 
 
@@ -30,16 +32,30 @@ def least_change(inquiry: Inquiry, port: Port) -> float:
     return max(floor, usual * math.sqrt(change.shape[0])) if math.isfinite(usual) else floor
 
 
+def _is_unsteady(inquiry: Inquiry, found: Neighbours, port: Port) -> bool:
+    """Whether other roundings change much of a gradient. A few entries may agree by luck, so more are tried."""
+    if found.unsteady[port] > ALL_NOISE or port.size > FEW_ENTRIES or not inquiry.norm(port):
+        return found.unsteady[port] > ALL_NOISE
+    subject, claim = inquiry.subject, inquiry.claim
+    nearby = (gradient_near(subject, claim.cotangent, inquiry.nudges())[port.span] for _ in range(FEW_ENTRIES))
+    try:
+        return any(3 * norm(there - claim.gradient[port.span]) > inquiry.standings[port].norm for there in nearby)
+    except Outside:
+        return False
+
+
 def _mark_mere_noise(inquiry: Inquiry, found: Neighbours) -> None:
     """A gradient that is all noise stands for zero, if it is negligible beside rounding or the other inputs."""
-    noisy = [p for p, share in found.unsteady.items() if share > ALL_NOISE and not inquiry.standings[p].zero]
-    if not noisy or not inquiry.is_repeatable():
-        return
+    ports = [port for port in found.unsteady if not inquiry.standings[port].zero]
     effects = {port: norm(inquiry.claim.slopes[port.span] * inquiry.scale(port)) for port in inquiry.subject.inputs}
+    noisy = {port for port in ports if found.unsteady[port] > ALL_NOISE}
     others = max((effect for port, effect in effects.items() if port not in noisy), default=0.0)
-    for port in noisy:
-        beside_others = not inquiry.precision.half and effects[port] <= NEGLIGIBLE * inquiry.standard.excusable * others
-        if beside_others or effects[port] <= 8 * least_change(inquiry, port):
+    for port in ports:
+        if not inquiry.precision.half and effects[port] <= NEGLIGIBLE * inquiry.standard.excusable * others:
+            mere_noise = _is_unsteady(inquiry, found, port)
+        else:
+            mere_noise = port in noisy and effects[port] <= 8 * least_change(inquiry, port)
+        if mere_noise and inquiry.is_repeatable():
             inquiry.standings[port].zero, inquiry.standings[port].bound = True, math.inf
 
 
@@ -84,7 +100,14 @@ def set_aside(inquiry: Inquiry, suspect: Port | None = None) -> bool:
     """
     subject = inquiry.subject
     ports = {suspect} if suspect is not None and subject.is_large else set(subject.inputs)
-    if ports <= inquiry.looked_nearby or not subject.program.portable or not inquiry.takes_cotangents:
+    if not inquiry.takes_cotangents:
+        return False
+    if inquiry.rescaled is None:
+        inquiry.rescaled = rescale(inquiry)
+        if inquiry.rescaled:
+            set_aside(inquiry, suspect)
+            return True
+    if ports <= inquiry.looked_nearby or not subject.program.portable:
         return False
     inquiry.looked_nearby |= ports
     inquiry.neighbours = found = neighbours(inquiry.claim, inquiry.nudges(ports), inquiry.precision, ports)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -27,40 +28,52 @@ def _evened(scale: Vector, least: float) -> Vector:
     return namespace(scale).minimum(scale, scale / 16 + least)
 
 
+def span_of(ports: Sequence[Port]) -> slice:
+    return slice(ports[0].span.start, ports[-1].span.stop)
+
+
+def balanced(inquiry: Inquiry, ports: Sequence[Port], kind: Scale) -> tuple[Vector, Host]:
+    """The scales over the inputs' span, and each input's least.
+
+    Inputs with small gradients take longer steps, and those with large ones shorter, so that none is drowned.
+    """
+    subject, precision = inquiry.subject, inquiry.precision
+    scales = {port: inquiry.scale(port, kind) for port in ports}
+    least = np.array([inquiry.least(port, kind, scales[port]) for port in ports])
+    if len(ports) == 1:
+        return scales[ports[0]], least
+    if kind is Scale.TYPICAL and not precision.half:
+        for port, low in zip(ports, least.tolist(), strict=True):
+            scales[port] = _evened(scales[port], low) if inquiry.scales[port].plain else scales[port]
+    effects = least * [0.0 if inquiry.standings[port].zero else inquiry.norm(port) for port in ports]
+    middle = np.sort(effects[effects > 0])[np.count_nonzero(effects) // 2] if effects.any() else 1.0
+    limit = 2.0 if precision.half else min(LONG / 2 / precision.step, 64.0)
+    factors = np.where(effects > 0, middle / effects, 1.0).clip(1 / limit, limit)
+    weights = dict(zip(ports, factors.tolist(), strict=True))
+    laid = subject.inputs_in(span_of(ports))
+    return joined(
+        [scales.pop(p) * weights[p] if p in weights else subject.zeros(p.size) for p in laid]
+    ), least * factors
+
+
 def _together(inquiry: Inquiry, ports: Sequence[Port]) -> Ladder:
-    """Inputs with small gradients take longer steps, and those with large ones shorter, so that none is drowned."""
-    subject = inquiry.subject
-    span, chosen = slice(ports[0].span.start, ports[-1].span.stop), set(ports)
-    limit = min(LONG / 2 / inquiry.precision.step, 64.0) if not inquiry.precision.half else 2.0
-
-    def scale_of(kind: Scale) -> tuple[Vector, Host]:
-        scales = {port: inquiry.scale(port, kind) for port in ports}
-        least = np.array([inquiry.least(port, kind, scales[port]) for port in ports])
-        if len(ports) == 1:
-            return scales[ports[0]], least
-        if kind is Scale.TYPICAL and not inquiry.precision.half:
-            scales = {
-                p: _evened(scales[p], low) if inquiry.scales[p].plain else scales[p]
-                for p, low in zip(ports, least.tolist(), strict=True)
-            }
-        effects = least * [0.0 if inquiry.standings[port].zero else inquiry.norm(port) for port in ports]
-        middle = np.sort(effects[effects > 0])[np.count_nonzero(effects) // 2] if effects.any() else 1.0
-        factors = np.where(effects > 0, middle / effects, 1.0).clip(1 / limit, limit)
-        weights = dict(zip(ports, factors.tolist(), strict=True))
-        parts = [scales.pop(p) * weights[p] if p in chosen else subject.zeros(p.size) for p in subject.inputs_in(span)]
-        return joined(parts), least * factors
-
-    return Ladder(inquiry, ports, cell_search.whole(span.stop - span.start, subject.y.shape[0]), scale_of)
+    span = span_of(ports)
+    cells = cell_search.whole(span.stop - span.start, inquiry.subject.y.shape[0])
+    return Ladder(inquiry, ports, cells, partial(balanced, inquiry, ports))
 
 
-def quick(inquiry: Inquiry, ports: Sequence[Port]) -> bool:
-    """A few probes of all the inputs at once. In float64 one of them usually settles everything.
+def quick(inquiry: Inquiry, ports: Sequence[Port], *, once: bool = False) -> bool:
+    """A few probes of all the inputs at once, or just one. In float64 one usually settles everything.
 
     Returns False if their residuals are suspect.
     """
     if ports := [port for port in ports if inquiry.is_open(port)]:
+        ladder = _together(inquiry, ports)
         try:
-            _together(inquiry, ports).run(briefly=True)
+            if once:
+                ladder.start(Scale.TYPICAL)
+            else:
+                ladder.run(briefly=True)
         except (Suspect, Interrupted):
             inquiry.doubt(ports)
             return False
@@ -74,7 +87,8 @@ def thorough(inquiry: Inquiry, ports: Sequence[Port]) -> None:
         for port in ports:
             one(inquiry, port)
         return
-    ports.sort(key=lambda port: inquiry.norm(port) * inquiry.scales[port].typical)
+    # The plainest go first, so that the few that are hard to measure do not use up the others' evaluations.
+    ports.sort(key=lambda port: -inquiry.norm(port) * inquiry.scales[port].typical)
     for half in (ports[: len(ports) // 2], ports[len(ports) // 2 :]):
         half = sorted(filter(inquiry.wants, half), key=lambda port: port.span.start)
         if len(half) > 1:

@@ -2,22 +2,27 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from ..measure.claims import Claim
 from ..measure.line import Line
 from ..measure.neighbours import RESCALE
-from ..measure.precision import Precision, precision_of
+from ..measure.precision import Precision
 from ..measure.scales import Scale
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..terms import Vector, Verdict
-from ..vectors import at_least, finite_part, indicator, norm, peak, sample, total
+from ..vectors import at_least, finite_part, indicator, norm, peak, rms, sample, total
 from . import patterns
 from .allowance import entry_noise
 from .confirm import examine
+from .dust import is_dust
+from .effort import MANY_INPUTS
+from .glance import glance
 from .inquiry import CLEARLY, Inquiry
 from .noise import NOISE_MARGIN
 from .outcome import Fault
@@ -27,6 +32,7 @@ from .surroundings import set_aside
 ALIKE = 0.03  # the relative difference in value beyond which the float64 function is another function
 JITTERS, MORE_JITTERS = 4, 12  # nearby points at which an error must persist: at first, and to fail on that alone
 BLUR = 2.0  # an error whose effect over an entry's whole scale is below this many spacings is one that f cannot show
+FASTEST = 64.0  # how many times within an entry's scale a slope is taken to fall by a factor of e, at most
 OUTLIER = 2.0  # one entry's error may be this many times that of the whole
 UNSEEN = 5.0  # an error must stand about this many times above the rounding noise to last at nearby points
 PERSISTENT = 4.0  # an error is not rounding if it is this many times its change from point to point
@@ -39,8 +45,14 @@ class Twin:
 
     def exact(self, cotangent: Vector, point: Vector | None = None) -> Vector:
         wide = self.wide
-        found = wide.pull(wide.vector(cotangent), wide.x if point is None else wide.vector(point)).gradient
+        found = wide.pull_anywhere(wide.vector(cotangent), None if point is None else wide.vector(point)).gradient
         return self.inquiry.subject.vector(found)
+
+    @cached_property
+    def lined_up(self) -> tuple[Claim, Vector]:
+        """The claim that errors of low rank line up with, and its true gradient."""
+        claim = patterns.lined_up_claim(self.inquiry)
+        return claim, self.exact(claim.cotangent)
 
     def errors_nearby(self, claim: Claim, count: int) -> list[tuple[Vector, Vector]]:
         """The gradient's error, and the true gradient, at points where every rounding falls differently."""
@@ -72,6 +84,17 @@ class Twin:
             lasting = xp.minimum(lasting, at_least(found * xp.sign(error), 0.0))
         return lasting, xp.sqrt(sum((found - mean) ** 2 for found in nearby) / (count - 1))
 
+    def _saturation(self, claim: Claim, port: Port, error: Vector, exact: Vector) -> Vector:
+        """By entry: a slope that dies away before it has moved the outputs by a rounding, as a sigmoid's tail does."""
+        subject, xp = self.inquiry.subject, self.inquiry.subject.xp
+        change = abs(self.errors_nearby(claim, 1)[0][1][port.span] - exact) / xp.maximum(abs(exact), abs(error))
+        rate = xp.clip(finite_part(change) / (1.5 * self.inquiry.precision.nudge), None, FASTEST)
+        blur = BLUR * math.sqrt(total(claim.grain) / max(port.size, subject.y.shape[0])) / claim.unit
+        blur *= min(subject.y.shape[0] / port.size, 1.0)
+        slope = finite_part(blur * rate / self.inquiry.scale(port))
+        # In half precision that is no small part of an ordinary slope, so it excuses only those that are far off.
+        return slope * indicator(4 * abs(error) > abs(exact), slope) if self.inquiry.precision.half else slope
+
     def _tolerance(self, claim: Claim, port: Port, exact: Vector) -> tuple[Vector, float]:
         """The error that rounding explains in one entry, and in L2 size."""
         inquiry, xp = self.inquiry, self.inquiry.subject.xp
@@ -97,6 +120,8 @@ class Twin:
         """Whether the error lasts beyond rounding at `count` nearby points; at which entries; and how it varies."""
         inquiry, (each, whole) = self.inquiry, self._tolerance(claim, port, exact)
         lasting, spread = self._lasting(claim, port, error, exact, count)
+        if claim.beside is None:
+            lasting = lasting * indicator(lasting > self._saturation(claim, port, error, exact), lasting)
         sensitive = entry_noise(inquiry, port) / claim.unit + 0 * exact
         beyond = at_least(lasting - inquiry.subject.xp.minimum(sensitive, inquiry.standard.excusable * abs(exact)), 0.0)
         outliers = beyond > each + PERSISTENT * at_least(spread, float(np.quantile(sample(spread), 0.8)))
@@ -157,7 +182,7 @@ class Twin:
         return fault if abs(drift) < abs(fault.numeric - fault.analytic) / 3 else None
 
 
-def standard(inquiry: Inquiry) -> Precision:
+def _standard(inquiry: Inquiry) -> Precision:
     """For the twin's own check. Errors too fine for float32 to show, such as a solver's, do not count."""
     if inquiry.standard.half:
         return inquiry.standard
@@ -166,64 +191,71 @@ def standard(inquiry: Inquiry) -> Precision:
 
 
 def _twin_of(inquiry: Inquiry) -> Subject | None:
+    """The twin, if it has the same values and a gradient of its own."""
     subject = inquiry.subject
-    if subject.is_large or not subject.program.portable:
+    if not subject.program.portable or (wide := inquiry.twin) is None or not inquiry.is_repeatable():
         return None
-    try:
-        wide = subject.widened()
-    except Outside:
-        return None
-    if precision_of(wide).format.eps >= inquiry.precision.format.eps or not inquiry.is_repeatable():
-        return None
-    weights = inquiry.claim.weights
-    gap, size = norm(finite_part(subject.vector(wide.y) - subject.y) * weights), norm(subject.y * weights)
-    if not gap <= ALIKE * size:
+    gaps, y = (v * inquiry.claim.weights for v in (finite_part(subject.vector(wide.y) - subject.y), subject.y))
+    gap, size, typical = norm(gaps), norm(y), rms(y)
+    if not gap <= ALIKE * size or (4 * peak(gaps) > typical and bool((4 * abs(gaps) > abs(y) + typical).any())):
         return None
     inquiry.note_noise(gap / size if size else 0.0)
     return wide
 
 
-def check(inquiry: Inquiry, ports: list[Port], verify: Callable[[Subject, list[Port]], Inquiry]) -> list[Port]:
-    """Returns the inputs that the twin has settled. `verify` checks it under the same cotangent."""
+def _by_values(inquiry: Inquiry, wide: Subject, ports: list[Port]) -> list[Port]:
+    """The inputs whose float32 gradients the twin's values alone bear out, which spares its backward pass."""
+    other = Inquiry(wide, inquiry.settings, "reverse", _standard(inquiry))
+    other.begin(Claim(wide, wide.vector(inquiry.claim.cotangent), wide.vector(inquiry.claim.gradient)))
+    glance(other, [port for port in wide.inputs if port in set(ports)], inquiry.standard.rounding)
+    for port in ports:
+        inquiry.show(port, other.standings[port].bound * inquiry.claim.unit)
+    return [port for port in ports if not inquiry.standings[port].zero and inquiry.reached(port, inquiry.aim)]
+
+
+def _compared(twin: Twin, other: Inquiry, port: Port, exact: Vector) -> bool:
+    """Hold one input's gradient against the twin's, which `other` has checked. Returns whether that settles it."""
+    inquiry, standing, own = twin.inquiry, other.standings[port], twin.inquiry.standings[port]
+    if standing.fault is not None:
+        own.fault = twin.shared(standing.fault, port, exact)
+        return False
+    if standing.zero and other.outcome.verdict_of(port) is Verdict.PASS and (own.zero or is_dust(inquiry, port)):
+        own.zero, own.bound = True, max(standing.bound, 2 * own.norm)
+        return True
+    if standing.zero or standing.resolution > inquiry.outcome.required:
+        return False
+    if standing.skipped:
+        left_out = inquiry.subject.vector(indicator(other.scale(port) == 0, twin.wide.x)) > 0
+        inquiry.skip(port, left_out, next(iter(standing.skipped)))
+    found = twin.compare(inquiry.claim, port, exact)
+    if isinstance(found, float) and patterns.may_hide_low_rank(inquiry, port, found / own.norm if own.norm else 1.0):
+        lined_up, truth = twin.lined_up
+        again = twin.compare(lined_up, port, truth[port.span])
+        found = again if isinstance(again, Fault) else found
+    if isinstance(found, Fault):
+        inquiry.fail(found)
+    elif found is not None:
+        inquiry.show(port, max(found, standing.bound) * inquiry.claim.unit)
+        return inquiry.reached(port, inquiry.aim)
+    return False
+
+
+def check(
+    inquiry: Inquiry, ports: list[Port], verify: Callable[[Subject, list[Port], Precision], Inquiry]
+) -> list[Port]:
+    """Returns the inputs that the twin has settled. `verify` checks it under the same cotangent, to a standard."""
     if not ports or (wide := _twin_of(inquiry)) is None:
         return []
-    twin = Twin(inquiry, wide)
-    settled = []
-    try:
-        other = verify(wide, [port for port in wide.inputs if port in set(ports)])
-        verified, exact, lined_up = other.outcome, inquiry.subject.vector(other.claim.gradient), None
-        inquiry.outcome.unchecked |= verified.unchecked
+    settled = _by_values(inquiry, wide, ports) if len(ports) > MANY_INPUTS and not inquiry.precision.half else []
+    if not (rest := set(ports).difference(settled)):
+        return settled
+    with suppress(Outside):
+        twin, other = Twin(inquiry, wide), verify(wide, [p for p in wide.inputs if p in rest], _standard(inquiry))
+        exact = inquiry.subject.vector(other.claim.gradient)
+        inquiry.outcome.unchecked |= other.outcome.unchecked
         if other.kinks is not None:
             set_aside(inquiry)
-        for port in filter(inquiry.is_open, ports):
-            standing = verified.standings[port]
-            if standing.fault is not None:
-                if (fault := twin.shared(standing.fault, port, exact[port.span])) is not None:
-                    inquiry.standings[port].fault = fault
-                continue
-            if standing.zero and inquiry.standings[port].zero and verified.verdict_of(port) is Verdict.PASS:
-                inquiry.standings[port].bound = max(standing.bound, 2 * inquiry.standings[port].norm)
+        for port in ports:
+            if port in rest and inquiry.is_open(port) and _compared(twin, other, port, exact[port.span]):
                 settled.append(port)
-            if standing.zero or standing.resolution > inquiry.outcome.required:
-                continue
-            if standing.skipped:
-                inquiry.skip(
-                    port,
-                    inquiry.subject.vector(indicator(other.scale(port) == 0, wide.x)) > 0,
-                    next(iter(standing.skipped)),
-                )
-            found = twin.compare(inquiry.claim, port, exact[port.span])
-            if isinstance(found, float) and patterns.is_wide(inquiry, port):
-                if lined_up is None:
-                    claim = patterns.lined_up_claim(inquiry)
-                    lined_up = claim, twin.exact(claim.cotangent)
-                again = twin.compare(lined_up[0], port, lined_up[1][port.span])
-                found = again if isinstance(again, Fault) else found
-            if isinstance(found, Fault):
-                inquiry.fail(found)
-            elif found is not None:
-                inquiry.show(port, max(found, standing.bound) * inquiry.claim.unit)
-                settled += [port] * inquiry.reached(port, inquiry.aim)
-    except Outside:
-        pass
     return settled

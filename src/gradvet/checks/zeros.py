@@ -10,15 +10,17 @@ from ..measure.scales import Scale
 from ..measure.stencil import ROUNDING, Differences, differences, spacing
 from ..subject.port import Port
 from ..subject.subject import Outside
-from ..terms import Vector
+from ..terms import Vector, Verdict
 from ..vectors import at_least, finite_part, indicator, norm, peak, sample, total
 from . import power
 from .confirm import examine
+from .dust import is_dust, is_stationary
 from .inquiry import Inquiry
 from .outcome import Fault, Obstacle
 from .surroundings import least_change, set_aside
 from .witness import LONG, SIGMAS, Dismissed
 
+FAR = 256.0  # a factor on an input's scale that lifts its effect out of the outputs' rounding
 STANDS_OUT = 4.0  # deviations by which an output's slope must exceed its error to be followed up
 
 
@@ -28,6 +30,14 @@ def _steps(inquiry: Inquiry, port: Port) -> list[tuple[Scale, float]]:
     steps = [LONG, LONG / 4, LONG / 16] if precision.half else [LONG / 4, precision.step, precision.step / 64]
     extra = [(Scale.OWN, steps[1])] * scales.mixed
     return [(Scale.TYPICAL, step) for step in steps] + extra
+
+
+def _other_scales(inquiry: Inquiry, port: Port) -> list[Vector]:
+    """An input may be tiny beside what it is added to, as a layer's scale is at first, and zeros have no units."""
+    scales, usual = inquiry.scales[port], inquiry.scale(port)
+    if scales.all_zero and not inquiry.precision.half:
+        return [usual * FAR, usual * FAR**2.5, usual / FAR**2.5]
+    return [inquiry.scale(port, Scale.UNIT) if Scale.UNIT in scales.choices else usual * FAR]
 
 
 def _matched(inquiry: Inquiry, found: Differences, counted: Vector) -> Vector | None:
@@ -95,21 +105,21 @@ def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
     still = _still(inquiry, port, pattern * inquiry.scale(port) * longest, claim)
     if inquiry.subject.is_large and not whole:
         steps = steps[:1]
-    if still:
-        steps = [(Scale.UNIT, longest)] if Scale.UNIT in inquiry.scales[port].choices and whole else []
-    for kind, step in steps:
-        found = _probe(inquiry, claim, port, pattern * inquiry.scale(port, kind), step)
-        if isinstance(found, Fault):
+    tries = [] if still else [(inquiry.scale(port, kind), step) for kind, step in steps]
+    others = [(scale, longest) for scale in _other_scales(inquiry, port)] if whole else []
+    for index, (scale, step) in enumerate(tries + others):
+        if index >= len(tries) and _still(inquiry, port, pattern * scale * step, claim):
+            continue
+        if isinstance(found := _probe(inquiry, claim, port, pattern * scale, step), Fault):
             inquiry.fail(found)
             return
-        readings += [] if found is None else [found]
+        readings += [found] if found is not None and index < len(tries) else []
     if not standing.zero or claim is not inquiry.claim:
         return
     if any(reading.rough for reading in readings) and set_aside(inquiry, port) and inquiry.exhausted(port):
         return  # it lies on a kink, where zero is one of many right gradients
-    if not still and _is_sloped(
-        inquiry, port, readings
-    ):  # kinks were crossed, or the slope is real: the entries' own scale tells
+    if not still and _is_sloped(inquiry, port, readings):
+        # Kinks were crossed, or the slope is real: the entries' own scale tells.
         still = _still(inquiry, port, pattern * inquiry.scale(port, Scale.OWN) * steps[1][1], claim)
         standing.obstacle = standing.obstacle if still or inquiry.kinks is not None else Obstacle.ROUGH
     deviations = [max(reading.sigma, abs(reading.residual) / 3) / reading.step for reading in readings]
@@ -124,6 +134,17 @@ def _is_sloped(inquiry: Inquiry, port: Port, readings: list[Reading]) -> bool:
     return change > 2 * math.sqrt(total(inquiry.claim.grain)) and all(
         change > 8 * least_change(inquiry, port) for _ in range(3)
     )
+
+
+def if_negligible(inquiry: Inquiry) -> None:
+    """A gradient that was too small to measure may stand for zero, which has an absolute bound."""
+    for port, standing in inquiry.standings.items():
+        undecided = inquiry.outcome.verdict_of(port) is Verdict.INCONCLUSIVE and standing.obstacle is None
+        if not undecided or inquiry.outcome.faults or standing.skipped or standing.zero:
+            continue
+        if is_stationary(inquiry, port) or is_dust(inquiry, port):
+            standing.zero, standing.bound = True, math.inf
+            check(inquiry, port)
 
 
 def is_flat(inquiry: Inquiry) -> bool:

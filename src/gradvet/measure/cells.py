@@ -53,6 +53,9 @@ class Fold:
             folded = getattr(xp, operation)(folded.reshape(-1, self.merge), axis=1)
         return host(folded).astype(np.float64)
 
+    def squares(self, values: Vector) -> Host:
+        return self.reduce(values * values) if self.kept else np.array([float(values @ values)])
+
     def expand(self, per_cell: Host, like: Vector) -> Vector:
         """Each cell's value at all of its entries."""
         sizes = [self.shape[axis] for axis in self.kept]
@@ -71,6 +74,9 @@ class Labels:
     def reduce(self, values: Vector) -> Host:
         return np.bincount(self.cell, host(values), self.count)
 
+    def squares(self, values: Vector) -> Host:
+        return self.reduce(values * values)
+
     def expand(self, per_cell: Host, like: Vector) -> Vector:
         return beside(per_cell[self.cell], like)
 
@@ -87,8 +93,8 @@ class Cells:
     def count(self) -> int:
         return self.inputs.count
 
-    def over_outputs(self, values: Vector) -> Host:
-        sums = [fold.reduce(values[span]) for span, fold in self.outputs]
+    def over_outputs(self, values: Vector, *, squared: bool = False) -> Host:
+        sums = [(fold.squares if squared else fold.reduce)(values[span]) for span, fold in self.outputs]
         return sums[0] if len(sums) == 1 else sum(sums, np.zeros(self.count))
 
     def outputs_of(self, chosen: Host, like: Vector) -> Vector:

@@ -3,18 +3,24 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
-
-import numpy as np
 
 from ..subject.port import Port
 from ..subject.subject import Subject
 from ..terms import Vector
 from ..vectors import dot, embedded, finite_part, indicator, norm, peak, power_of_two, total
-from .cells import Cells
+from .cells import Cells, Host
 from .stencil import ROUNDING, Differences, Stencil, spacing
 
 SAFE = 2.0**20  # sizes within this factor of 1 can be squared, after times eps, in float32
+
+
+def _unit(subject: Subject, cotangent: Vector, gradient: Vector) -> float:
+    """A factor that brings the weighted outputs near 1. Even a gradient that is far off must not overflow with it."""
+    limits, steepest = subject.xp.finfo(gradient.dtype), peak(gradient)
+    value = subject.y_peak if subject.y_peak < SAFE else peak(subject.y * cotangent)
+    change = steepest / math.sqrt(float(limits.max)) * SAFE * min(subject.x_peak, 1.0)
+    size = max(value or steepest or 1.0, change * SAFE if change > value else 0.0)
+    return 1.0 if 1 / SAFE < size < SAFE else 1 / power_of_two(max(size, float(limits.tiny)))
 
 
 class Claim:
@@ -29,13 +35,7 @@ class Claim:
         self.cotangent = cotangent
         self.gradient = gradient
         self.beside = beside
-        # A gradient that is wrong by many orders of magnitude must not overflow when its changes are squared.
-        steepest, roomy = peak(gradient), math.sqrt(float(subject.xp.finfo(gradient.dtype).max)) / SAFE
-        change = steepest / roomy * min(subject.x_peak, 1.0)
-        size = max(subject.y_peak or steepest or 1.0, change * SAFE if change > subject.y_peak else 0.0)
-        self.unit = (
-            1.0 if 1 / SAFE < size < SAFE else 1 / power_of_two(max(size, subject.xp.finfo(gradient.dtype).tiny))
-        )
+        self.unit = _unit(subject, cotangent, gradient)
         self.weights = cotangent if self.unit == 1 else cotangent * self.unit
         self.slopes = gradient if self.unit == 1 else gradient * self.unit
         self._norms: dict[Port, float] = {}
@@ -67,8 +67,8 @@ class Claim:
         gradient = self.subject.pull(self.cotangent, point, span).gradient[span]
         return self.subject.xp.where(dx != 0, gradient, 0.0) * self.unit * dx
 
-    def by_cell(self, terms: Vector, cells: Cells) -> np.ndarray[Any, Any]:
-        return cells.inputs.reduce(terms)
+    def by_cell(self, terms: Vector, cells: Cells, *, squared: bool = False) -> Host:
+        return cells.inputs.squares(terms) if squared else cells.inputs.reduce(terms)
 
 
 class ForwardClaim(Claim):
@@ -80,8 +80,8 @@ class ForwardClaim(Claim):
         change = self.subject.push(tangent, point, span)[0]
         return self.subject.xp.where(self.weights != 0, change, 0.0) * size * self.weights
 
-    def by_cell(self, terms: Vector, cells: Cells) -> np.ndarray[Any, Any]:
-        return cells.over_outputs(terms)
+    def by_cell(self, terms: Vector, cells: Cells, *, squared: bool = False) -> Host:
+        return cells.over_outputs(terms, squared=squared)
 
 
 @dataclass(frozen=True)

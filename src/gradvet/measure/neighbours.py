@@ -27,8 +27,7 @@ class Neighbours:
 
 
 def nudge(precision: Precision) -> float:
-    """A step that is far below those of the differences, and yet changes the rounding of intermediate results."""
-    return max(precision.shortest, min(precision.step / 64, 1e-5))
+    return precision.nudge
 
 
 def least_jump(precision: Precision) -> float:
@@ -78,7 +77,7 @@ def neighbours(claim: Claim, shift: Vector, precision: Precision, ports: Collect
         # Near a pole, a − b is curvature. The fourth difference is free of that, though not of kinks.
         error = xp.minimum(error, abs(finite_part(a - b - 3 * (ahead + behind - 2 * here))) * (2 / 70**0.5))
         noise[port] = norm(error) * claim.unit
-        error = xp.maximum(error, smooth * (precision.format.eps / nudge(precision) / 6)) * claim.unit
+        error = xp.maximum(error, smooth * (precision.format.eps / precision.nudge / 6)) * claim.unit
         fields.append((error, jumps, apart, distinct + 4 * smooth))
     del near[1:]
     error, jumps, apart, distinct = (joined(parts) for parts in zip(*fields, strict=True))

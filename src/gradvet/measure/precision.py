@@ -27,6 +27,11 @@ class Precision:
         """The step at which every entry still moves by at least one spacing."""
         return 2 * self.format.eps
 
+    @property
+    def nudge(self) -> float:
+        """A step far below those of the differences, which yet changes the rounding of intermediate results."""
+        return max(self.shortest, min(self.step / 64, 1e-5))
+
 
 PRECISIONS = {
     p.format: p

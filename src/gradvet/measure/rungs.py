@@ -58,19 +58,19 @@ def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil, step: floa
     change, third, fourth = found.dy, found.third, found.fourth
     change *= claim.weights
     residual = cells.over_outputs(change) - claim.by_cell(terms, cells)
-    for vector in (third, fourth):
-        vector *= claim.weights
-    odd = cells.over_outputs(third * third)
-    scatter = stencil.variance(odd, cells.over_outputs(fourth * fourth))
+    third *= claim.weights
+    fourth *= claim.weights
+    odd = cells.over_outputs(third, squared=True)
+    scatter = stencil.variance(odd, cells.over_outputs(fourth, squared=True))
     if patch.entries >= CROWD and not stencil.side:
         scatter = np.minimum(scatter, stencil.gain / 10 * odd)
-    changed = cells.over_outputs(change * change)
+    changed = cells.over_outputs(change, squared=True)
     return Probe(
         draw,
         residual,
         floor=ROUNDING**2 * stencil.gain * (patch.grain + claim.eps**2 * changed),
         scatter=scatter,
-        size=claim.by_cell(terms * terms, cells),
+        size=claim.by_cell(terms, cells, squared=True),
         change=changed,
     )
 

@@ -1,5 +1,6 @@
 """How far to move each entry of an input for a step of 1."""
 
+import math
 from enum import Enum, auto
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from ..subject.port import Port
 from ..subject.subject import Subject
 from ..terms import Vector
 from ..vectors import at_least, indicator, peak, sample
+from .precision import Precision
 
 MEDIAN_TO_RMS = 1.48  # for normal entries
 SMALL = 1 / 16  # an input below this size may be small by accident, in a function whose scale is 1
@@ -29,8 +31,8 @@ class Scales:
 
     def __init__(self, subject: Subject, port: Port) -> None:
         self._xp = subject.xp
-        self._port = port
         self._domain = subject.domains.get(port.path, Domain())
+        self._finest = port.format.least / port.format.eps
         x = subject.x[port.span]
         self.movable = (
             None
@@ -39,21 +41,32 @@ class Scales:
         )
         self._x = x if self.movable is None else subject.xp.where(self.movable, x, 0.0)
         sizes = np.sort(np.abs(sample(self._x)))
+        self.all_zero = not sizes[-1] > 0 and not peak(self._x)
+        self.unit = 1.0
         if not sizes[0] > 0:
             sizes = sizes[sizes > 0] if sizes[-1] > 0 else np.array([peak(self._x) or 1.0])
         middle = float(sizes[(len(sizes) - 1) // 2])
         self.typical = min(middle * MEDIAN_TO_RMS, float(sizes[-1]))
-        self._smallest = float(sizes[0])
-        self.mixed = self._smallest * len(sizes) < SCATTER * middle
+        self.mixed = float(sizes[0]) * len(sizes) < SCATTER * middle
+        self._longest: Vector | None = None
+
+    def shorten(self, entries: Vector, scale: float, precision: Precision) -> None:
+        """Hold the marked entries to `scale`, as far as a nudge then still moves them."""
+        longest = at_least(abs(self._x) * (precision.shortest / precision.nudge), max(scale, self._finest))
+        self._longest = self._xp.where(entries, longest, math.inf)
 
     @property
     def choices(self) -> list[Scale]:
-        return [Scale.TYPICAL, Scale.OWN, *([Scale.UNIT] if self.typical < SMALL or self._domain.bounded else [])]
+        return [
+            Scale.TYPICAL,
+            Scale.OWN,
+            *([Scale.UNIT] if self.typical < SMALL * self.unit or self._domain.bounded else []),
+        ]
 
     @property
     def plain(self) -> bool:
         """Whether no entry has a TYPICAL scale below `typical`."""
-        return self.movable is None and not self._domain.bounded
+        return self.movable is None and self._longest is None and not self._domain.bounded
 
     @cached_property
     def inward(self) -> Vector:
@@ -65,13 +78,13 @@ class Scales:
     def of(self, scale: Scale) -> Vector:
         xp, sizes = self._xp, abs(self._x)
         if scale is Scale.OWN:
-            least = self._port.format.least / self._port.format.eps
-            sizes = xp.where(sizes > 0, at_least(sizes, least), self.typical)
+            sizes = xp.where(sizes > 0, at_least(sizes, self._finest), self.typical)
         else:
-            sizes = at_least(sizes, self.typical if scale is Scale.TYPICAL else 1.0)
+            sizes = at_least(sizes, self.typical if scale is Scale.TYPICAL else self.unit)
         if self._domain.bounded and scale is not Scale.UNIT:
             room = xp.minimum(self._x - self._domain.low, self._domain.high - self._x)
-            sizes = xp.where(
-                room > 0, xp.minimum(sizes, room), xp.clip(sizes, None, self._domain.high - self._domain.low)
-            )
+            width = self._domain.high - self._domain.low
+            sizes = xp.where(room > 0, xp.minimum(sizes, room), xp.clip(sizes, None, width))
+        if self._longest is not None:
+            sizes = xp.minimum(sizes, self._longest)
         return sizes if self.movable is None else sizes * indicator(self.movable, sizes)

@@ -72,12 +72,13 @@ def differences(
 
     def pair(ahead: Vector, behind: Vector) -> tuple[Vector, Vector, Vector]:
         """The distance between two points, and the odd and even parts of the function's change."""
-        up, down = subject(ahead, span), subject(behind, span)
-        odd = up - down
-        up -= subject.y
-        down -= subject.y
-        up += down
-        return ahead - behind, odd, up
+        odd, even = subject(ahead, span), subject(behind, span)
+        odd -= even
+        even -= subject.y
+        even *= 2
+        even += odd
+        ahead -= behind
+        return ahead, odd, even
 
     def point(multiple: int) -> Vector:
         return subject.snap(x + multiple * shift, span)

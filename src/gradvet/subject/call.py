@@ -14,6 +14,8 @@ from ..terms import Native
 from . import paths, tree
 from .tree import Keys, Leaf
 
+OPAQUE = "it is inside an object that is not a known container"
+
 
 @dataclass(frozen=True)
 class Call:
@@ -136,6 +138,11 @@ class Parts:
         others = [leaf for leaf in found if adapters.owner(leaf.value) is None]
         self.others = [call.f, *(leaf.value for leaf in others)]
         self.unchecked: dict[str, str] = {}
+        for leaf in (leaf for leaf in others if leaf.keys[0] == "args"):
+            self.unchecked |= {tree.path_of((*leaf.keys, key)): OPAQUE for key in tree.inside(leaf.value)}
+        self.unchecked |= {
+            s.path: "kwargs are not checked" for s in self.slots if s.keys[0] == "kwargs" and s.requested
+        }
         self._add_held(others)
         numpy = adapters.named("numpy")
         self.adapter = framework or next((s.adapter for s in self.slots if s.adapter is not numpy), numpy)
@@ -144,11 +151,14 @@ class Parts:
             self.slots = [self._adopted(s) if s.adapter is numpy and s.floating else s for s in self.slots]
         self.checked = self._choose()
         positions = {slot.keys: i for i, slot in enumerate(self.slots) if not slot.held}
+        self._flat = not call.kwargs and [s.keys for s in self.slots] == [("args", i) for i in range(len(call.args))]
         names = ("params", "args", "kwargs")
         self._builders = [tree.builder(root, (n,), positions) for n, root in zip(names, self._roots, strict=True)]
 
     def rebuilt(self, arrays: list[Native]) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
         """The function, arguments and keyword arguments, with `arrays` in the slots."""
+        if self._flat:
+            return self.call.f, tuple(arrays), {}
         f, args, kwargs = self._builders
         return f(arrays), args(arrays), kwargs(arrays)
 

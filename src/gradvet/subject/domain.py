@@ -1,46 +1,50 @@
 """The sets that an input must stay in: an interval, or a surface that points are projected on."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .. import adapters
 from ..terms import Vector
-from ..vectors import beside, namespace, peak
+from ..vectors import beside, host, namespace, peak
 from . import paths
 from .port import Port
-
-SLACK = 16  # how many roundings away from its surface a given point may lie
 
 
 @dataclass(frozen=True)
 class Domain:
-    low: float = -math.inf
-    high: float = math.inf
+    """The bounds are numbers, or vectors with one for each entry."""
+
+    low: Any = -math.inf
+    high: Any = math.inf
     project: Callable[[Vector], Vector] | None = None
 
     @property
     def bounded(self) -> bool:
-        return self.low > -math.inf or self.high < math.inf
+        return not isinstance(self.low, float) or self.low > -math.inf or self.high < math.inf
+
+    def __str__(self) -> str:
+        return f"[{self.low}, {self.high}]" if isinstance(self.low, float) else "their bounds"
 
     def holds(self, values: Vector) -> bool:
         return not self.bounded or not bool(((values < self.low) | (values > self.high)).any())
 
 
+def symmetrised(port: Port, values: Vector) -> Vector:
+    """The symmetric part of each matrix, or the Hermitian one."""
+    matrices = values.reshape(-1, *port.shape[-2:], port.parts)
+    mirrored = matrices.swapaxes(1, 2) * beside(np.array([1.0, -1.0][: port.parts]), values)
+    return (matrices / 2 + mirrored / 2).reshape(-1)
+
+
 def symmetric(port: Port) -> Domain:
-    """Symmetric matrices, or Hermitian ones."""
     if len(port.shape) < 2 or port.shape[-1] != port.shape[-2]:
         raise ValueError(f"domain: {port.path} has shape {port.shape}, so it cannot be symmetric")
-
-    def project(values: Vector) -> Vector:
-        matrices = values.reshape(-1, *port.shape[-2:], port.parts)
-        mirrored = matrices.swapaxes(1, 2) * beside(np.array([1.0, -1.0][: port.parts]), values)
-        return (matrices / 2 + mirrored / 2).reshape(-1)
-
-    return Domain(project=project)
+    return Domain(project=partial(symmetrised, port))
 
 
 def _normalised(port: Port, size: Callable[[Vector], Vector]) -> Callable[[Vector], Vector]:
@@ -51,14 +55,35 @@ def _normalised(port: Port, size: Callable[[Vector], Vector]) -> Callable[[Vecto
     return project
 
 
-def _parsed(given: Any, port: Port) -> Domain:
+def _bound(given: Any, absent: float, port: Port) -> np.ndarray[Any, Any]:
+    adapter = adapters.owner(given)
+    values = np.array(given if adapter is None else host(adapter.read(given)).reshape(adapter.shape(given)), object)
+    values[np.equal(values, None)] = absent  # type: ignore[call-overload]
+    return np.broadcast_to(values.astype(float), port.shape if values.ndim else ())
+
+
+def _interval(given: Sequence[Any], port: Port, x: Vector) -> Domain:
+    """(low, high), of numbers or arrays, or SciPy's list with such a pair for each entry."""
+    by_entry = len(given) == port.size and all(type(pair) is tuple and len(pair) == 2 for pair in given)
+    try:
+        first, second = zip(*given, strict=True) if by_entry else given
+        low, high = _bound(first, -math.inf, port), _bound(second, math.inf, port)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"domain: the bounds of {port.path} must be (low, high), numbers or arrays of its shape"
+        ) from error
+    if not (low < high).all():
+        raise ValueError(f"domain: the interval {tuple(given)} for {port.path} is empty")
+    if not low.ndim and not high.ndim:
+        return Domain(float(low), float(high))
+    return Domain(*(beside(np.broadcast_to(b, port.shape).repeat(port.parts), x) for b in (low, high)))
+
+
+def _parsed(given: Any, port: Port, x: Vector) -> Domain:
     if callable(given):
         return Domain(project=lambda values: beside(port.adapter.read(given(port.write(values))), values))
-    if isinstance(given, tuple | list) and len(given) == 2 and all(b is None or isinstance(b, Real) for b in given):
-        low, high = (-math.inf if given[0] is None else given[0]), (math.inf if given[1] is None else given[1])
-        if not low < high:
-            raise ValueError(f"domain: the interval {tuple(given)} for {port.path} is empty")
-        return Domain(float(low), float(high))
+    if isinstance(given, tuple | list):
+        return _interval(given, port, x)
     match given.strip().lower() if isinstance(given, str) else None:
         case "positive":
             return Domain(low=0.0)
@@ -73,14 +98,19 @@ def _parsed(given: Any, port: Port) -> Domain:
     )
 
 
+def slack(port: Port) -> float:
+    """How far from its surface a given point may lie: a few roundings, if only those of the float32 it was made in."""
+    return max(16 * port.format.eps, 1e-6)
+
+
 def anchored(domain: Domain, port: Port, x: Vector) -> Domain:
     """The domain, shifted by the rounding error of `x` so that it passes through `x` exactly."""
     if not domain.holds(x):
-        raise ValueError(f"domain: {port.path} has entries outside [{domain.low}, {domain.high}]")
+        raise ValueError(f"domain: {port.path} has entries outside {domain}")
     if (project := domain.project) is None:
         return domain
     offset = x - project(x)
-    if not peak(offset) <= max(SLACK * port.format.eps, 1e-6) * peak(x):
+    if not peak(offset) <= slack(port) * peak(x):
         raise ValueError(f"domain: {port.path} does not lie in its domain; projecting moves it by {peak(offset):.2g}")
     return Domain(domain.low, domain.high, lambda values: project(values) + offset)
 
@@ -92,4 +122,6 @@ def domains(given: Any, ports: list[Port], known: list[Any], arity: int, x: Vect
     chosen = {port.keys: given for port in ports}
     if isinstance(given, Mapping):
         chosen = {known[i]: spec for name, spec in given.items() for i in paths.matches(name, known, arity, "domain")}
-    return {p.path: anchored(_parsed(chosen[p.keys], p), p, x[p.span]) for p in ports if chosen.get(p.keys) is not None}
+    return {
+        p.path: anchored(_parsed(chosen[p.keys], p, x), p, x[p.span]) for p in ports if chosen.get(p.keys) is not None
+    }

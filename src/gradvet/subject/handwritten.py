@@ -21,7 +21,7 @@ def as_array(value: Any) -> Native:
     """An array as it is, and plain numbers, or a list of scalars, as a NumPy array. Otherwise ABSENT."""
     if adapters.owner(value) is not None:
         return value
-    if isinstance(value, int | float | complex | list | tuple):
+    if isinstance(value, int | float | complex | list | tuple) or hasattr(value, "__array__"):
         try:
             array = np.asarray(value)
         except (ValueError, TypeError, RuntimeError):

@@ -14,7 +14,7 @@ from ..budget import Budget, OutOfTime
 from ..formats import FORMATS
 from ..terms import Native
 from . import tree
-from .call import Call, Parts, is_numbers
+from .call import OPAQUE, Call, Parts, is_numbers
 from .domain import domains
 from .handwritten import Handwritten
 from .program import Program, copies
@@ -25,8 +25,8 @@ from .subject import Subject
 class Outputs:
     """Picks the floating arrays from what f returns, and remembers the containers of the first result."""
 
-    def __init__(self, paired: bool) -> None:
-        self._paired = paired
+    def __init__(self, paired: bool, unchecked: dict[str, str]) -> None:
+        self._paired, self._unchecked = paired, unchecked
         self.paths: list[str] = []
         self._bare: type | None = None  # the type of the result, if that is a single array
         self._first: tuple[Any, dict[tree.Keys, int]] | None = None
@@ -40,11 +40,13 @@ class Outputs:
             return [result]
         found = {}
         for keys, value in tree.leaves(result, ("output",), self._is_whole):
-            if isinstance(value, float | complex | list):
+            if isinstance(value, float | complex | list) or (hasattr(value, "__array__") and not adapters.owner(value)):
                 value = adapters.named("numpy").adopt(value)
             adapter = adapters.owner(value)
             if adapter is not None and adapter.dtype(value) in FORMATS and 0 not in adapter.shape(value):
                 found[keys] = value
+            elif adapter is None and self._first is None:
+                self._unchecked |= {tree.path_of((*keys, key)): OPAQUE for key in tree.inside(value)}
         if self._first is None:
             positions = {keys: i for i, keys in enumerate(found)}
             self.paths += map(tree.path_of, found)
@@ -79,7 +81,7 @@ class Opened:
 
 def _program(parts: Parts, world: World, budget: Budget, differentiated: bool) -> Program:
     rules = Handwritten(parts) if parts.call.handwritten else None
-    outputs = Outputs(paired=rules is not None and rules.paired)
+    outputs = Outputs(rules is not None and rules.paired, parts.unchecked)
 
     def function(arrays: list[Native]) -> list[Native]:
         f, args, kwargs = parts.rebuilt(arrays)
@@ -141,15 +143,15 @@ def opened(call: Call, budget: Budget, *, differentiated: bool = True) -> Iterat
             if differentiated and not call.handwritten and not parts.adapter.differentiates:
                 parts = Parts(call, _framework(program))
                 program = _program(parts, world, budget, differentiated)
-            unchecked = dict(parts.unchecked)
+            unchecked = {}
             try:
                 subject = Subject(program)
             except Exception as error:
-                unchecked |= refused(program, error)
+                unchecked = refused(program, error)
                 checked = [i for i in program.checked if program.slots[i].path not in unchecked]
                 subject = Subject(replace(program, checked=checked))
             known = [slot.keys for slot in parts.slots if slot.floating]
             subject = subject.within(domains(call.domain, subject.inputs, known, len(call.args), subject.x))
-            yield Opened(subject, parts, unchecked)
+            yield Opened(subject, parts, parts.unchecked | unchecked)
     finally:
         world.close()

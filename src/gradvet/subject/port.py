@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Port:
     def __hash__(self) -> int:
         return self._hash
 
-    @property
+    @cached_property
     def path(self) -> str:
         return path_of(self.keys)
 

@@ -1,7 +1,7 @@
 """A function of a list of the framework's arrays, which can be run and differentiated with no lasting effect."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -54,7 +54,7 @@ class Program:
     staged_like: Function | None = None  # the staged form of the program that this one widens
     _staged: Function | None = field(default=None, init=False)
     _trace: Trace | None = field(default=None, init=False)  # the forward pass at the given point
-    _spare: list[Native] | None = field(default=None, init=False)
+    _spare: dict[int, Native] = field(default_factory=dict, init=False)  # the copies that the last call was given
 
     @cached_property
     def held(self) -> list[int]:
@@ -69,43 +69,42 @@ class Program:
         """Whether the gradient can be had at other points. One that was given as a value cannot."""
         return self.rules is None or self.rules.portable
 
-    def _fresh(self) -> list[Native]:
-        """The arrays for one call: new copies, or those of the last call if the function does not write."""
-        if self._spare is None or self.overwrites:
-            free = [i for i, slot in enumerate(self.slots) if not slot.held]
-            self._spare = [slot.array for slot in self.slots]
-            for i, copy in zip(
-                free, copies([self.slots[i] for i in free], [self.values[i] for i in free]), strict=True
-            ):
-                self._spare[i] = copy
-        return list(self._spare)
+    def _arrays(self, changes: Changes) -> list[Native]:
+        """Those of one call. What does not change is copied anew, unless the function leaves its inputs alone."""
+        arrays = [slot.array if slot.held else changes.get(i) for i, slot in enumerate(self.slots)]
+        kept = [i for i, array in enumerate(arrays) if array is None]
+        if kept and (self.overwrites or not all(i in self._spare for i in kept)):
+            fresh = copies([self.slots[i] for i in kept], [self.values[i] for i in kept])
+            self._spare = ({} if self.overwrites else self._spare) | dict(zip(kept, fresh, strict=True))
+        for i in kept:
+            arrays[i] = self._spare[i]
+        return arrays
 
     def attempt(self, action: Callable[[list[Native]], T], changes: Changes) -> T:
         """`action(arrays)` with `changes` in effect, as one evaluation. Whatever it does is undone."""
         self.budget.spend()
-        if not self.wide and not self.held:
-            arrays = self._fresh()
-            for position, array in changes.items():
-                arrays[position] = array
-            try:
-                return action(arrays)
-            finally:
-                self.state.rewind_call()
+        try:
+            if not self.wide and not self.held:
+                return action(self._arrays(changes))
+            with self._prepared(changes):
+                return action(self._arrays(changes))
+        finally:
+            self.state.rewind_call()
+
+    @contextmanager
+    def _prepared(self, changes: Changes) -> Iterator[None]:
+        """Puts what the function closes over in the program's precision and at the changed point, for one call."""
         with ExitStack() as undo:
-            undo.callback(self.state.rewind_call)
             if self.wide:
                 undo.enter_context(self.scope())
                 undo.enter_context(self.state.widened())
-            arrays = self._fresh()
             for position in self.held:
+                slot = self.slots[position]
                 if position in changes or self.overwrites:
-                    undo.callback(self.slots[position].adapter.assign, arrays[position], self.values[position])
-            for position, array in changes.items():
-                if self.slots[position].held:
-                    self.slots[position].adapter.assign(arrays[position], array)
-                else:
-                    arrays[position] = array
-            return action(arrays)
+                    undo.callback(slot.adapter.assign, slot.array, self.values[position])
+                if position in changes:
+                    slot.adapter.assign(slot.array, changes[position])
+            yield
 
     def _watched(self, action: Callable[[list[Native]], T]) -> Callable[[list[Native]], tuple[T, bool]]:
         """`action` at the given point, and whether it wrote into an array."""
@@ -205,7 +204,7 @@ class Program:
         try:
             return self._adapting(action, changes)
         finally:
-            self.overwrites, self._spare = before, None
+            self.overwrites, self._spare = before, {}
             self.state.rewind()
 
     def aliased(self) -> "Program | None":

@@ -2,26 +2,15 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from types import FunctionType
+from contextlib import ExitStack, contextmanager
 
 from .. import adapters
 from ..adapters.base import State
 from ..adapters.numpy import Generators
+from ..adapters.reach import reachable
 from ..terms import Native
 
-GENERATORS = ("Generator", "RandomState", "Random")
-
-
-def _enclosed(f: object) -> list[object]:
-    """What a function refers to directly: in its closure, among its globals, or as its object's attributes."""
-    found = list(getattr(getattr(f, "__self__", f), "__dict__", {}).values())
-    if isinstance(f, FunctionType):
-        found += [f.__globals__.get(name) for name in f.__code__.co_names]
-        for cell in f.__closure__ or ():
-            with suppress(ValueError):  # an empty cell
-                found.append(cell.cell_contents)
-    return found
+NEAR = 2  # references from the function to a generator of its own: a method, its object, and an attribute
 
 
 class World(State):
@@ -33,7 +22,8 @@ class World(State):
         self._frameworks: list[State] | None = None
         self._parts = [a.state(values, [array for array in held if a.owns(array)]) for a in adapters.loaded()]
         # The function's own generators run on, since the user may mean them to, and are put back at the end.
-        enclosed = [value for value in _enclosed(values[0]) if type(value).__name__ in GENERATORS] if values else []
+        kinds = tuple(kind for adapter in adapters.loaded() for kind in adapter.generators)
+        enclosed = reachable(values[:1], (random.Random, *kinds), NEAR)
         self._enclosed = World([None, *enclosed], ()) if enclosed else None
 
     @contextmanager

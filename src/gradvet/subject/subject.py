@@ -60,10 +60,10 @@ class Subject:
             parts = [port.adapter.read(port.like) for port in self.inputs]
             self._home = self._choose_home([*parts, *(port.adapter.read(port.like) for port in self.outputs)])
             self.xp = namespace(self._home)
-            self.x = self._flat(parts)
+            self.x = self._flat(parts, copy=False)
             self.x_peak = peak(self.x)
             self.x_is_finite = math.isfinite(self.x_peak)
-            self._set_value(self._read([port.like for port in self.outputs], self.outputs))
+            self._set_value(self._read([port.like for port in self.outputs], self.outputs, copy=False))
 
     def _first_outputs(self, outputs: list[Native]) -> list[Port]:
         if not outputs:
@@ -112,8 +112,10 @@ class Subject:
             return np.repeat(self.vector(np.array(values)), [port.size for port in over])
         return joined([self.zeros(port.size) + value for port, value in zip(over, values, strict=True)])
 
-    def _flat(self, parts: list[Vector]) -> Vector:
-        """A new vector: a part may be a view of memory that the function goes on to reuse."""
+    def _flat(self, parts: list[Vector], *, copy: bool) -> Vector:
+        """`copy` is for a part that may be a view of memory which the function goes on to reuse."""
+        if len(parts) == 1 and not copy:
+            return beside(parts[0], self._home)
         if len(parts) == 1 and self.xp is np and isinstance(parts[0], np.ndarray):
             return parts[0].astype(self._home.dtype)
         if self.xp is np:
@@ -122,8 +124,10 @@ class Subject:
             )
         return self.xp.concat([self.vector(part) for part in parts])
 
-    def _read(self, arrays: Sequence[Native | None], laid: Sequence[Port]) -> Vector:
-        return self._flat([self._part(array, port) for array, port in zip(arrays, laid, strict=True)])
+    def _read(self, arrays: Sequence[Native | None], laid: Sequence[Port], *, copy: bool = True) -> Vector:
+        if len(laid) == len(arrays) == 1:
+            return self._flat([self._part(arrays[0], laid[0])], copy=copy)
+        return self._flat([self._part(array, port) for array, port in zip(arrays, laid, strict=True)], copy=copy)
 
     def _part(self, array: Native | None, port: Port) -> Vector:
         if array is None:
@@ -179,6 +183,26 @@ class Subject:
         y = self._beyond(lambda: self.program.run(self._changes(point, span or self.everything), self._read_outputs))
         return y if self.finite is None else self.xp.where(self.finite, y, 0.0)
 
+    def each(self, points: Vector, port: Port) -> Vector:
+        """The outputs by rows, for snapped host values of one input by rows, which are used up. NaN where none are."""
+        rows, position = np.full((len(points), self.y.shape[0]), np.nan), self._positions[port]
+        plain = not (self._moved or self.domains or self.program.wide or position in self.program.held)
+
+        def store(outputs: Sequence[Native]) -> None:
+            row[:] = host(self._read(outputs, self.outputs, copy=False))
+
+        for row, point in zip(rows, port.adapter.write_each(points, port.like) if plain else points, strict=True):
+            try:
+                if plain:
+                    self.program.run({position: point}, store)
+                else:
+                    row[:] = host(self(self.vector(point), port.span))
+            except (OutOfTime, MemoryError):
+                raise
+            except Exception:  # the point lies outside the domain
+                continue
+        return rows if self.finite is None else np.where(host(self.finite), rows, 0.0)
+
     def _read_outputs(self, outputs: Sequence[Native | None]) -> Vector:
         return self._read(outputs, self.outputs)
 
@@ -220,7 +244,8 @@ class Subject:
 
         For `layout`, see `Adapter.laid_out`. Only with `inspect` are `repeats` and `cotangent_kept` measured.
         """
-        given = self.natives(self._conventional(cotangent, self.outputs), self.outputs)
+        conventional = self._conventional(cotangent, self.outputs)
+        given = self.natives(conventional, self.outputs)
         if layout is not None:
             given = [
                 p.adapter.laid_out(u, layout) if p.size > p.parts else u
@@ -237,14 +262,18 @@ class Subject:
                 [port for port, g in zip(self.inputs, gradients, strict=True) if g is None],
                 [port for port in self.inputs if self._positions[port] not in found],
                 [port for port, carries in zip(self.outputs, tracked, strict=True) if not carries],
-                not inspect or outputs is None or self.is_value(self._read_outputs(outputs)),
-                not inspect or self._equal(self._conventional(self._read_outputs(given), self.outputs), cotangent),
+                not inspect or outputs is None or self.is_value(self._read(outputs, self.outputs, copy=False)),
+                not inspect or self._equal(self._read(given, self.outputs, copy=False), conventional),
             )
 
         def backward() -> Pulled:
             return self.program.pull(self._changes(point, span or self.everything), given, active, read)
 
         return backward() if point is None else self._beyond(backward)
+
+    def pull_anywhere(self, cotangent: Vector, point: Vector | None = None) -> Pulled:
+        """`pull` for a function or a point that the user did not choose, so that any error is Outside."""
+        return self._beyond(lambda: self.pull(cotangent, point))
 
     @staticmethod
     def _equal(a: Vector, b: Vector) -> bool:

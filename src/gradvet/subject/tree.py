@@ -2,11 +2,14 @@
 
 import copy
 import dataclasses
+from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from .. import adapters
 from ..adapters.base import Attribute, Branch
+from ..formats import FORMATS
 
 MAX_DEPTH = 100  # deeper nesting is refused: it is almost always a container that holds itself
 
@@ -58,15 +61,18 @@ def split(value: Any) -> Branch | None:
         if any(adapter.parameters(value) for adapter in adapters.loaded()):  # a module that is also a dict, as in MLX
             return None
         return list(value.items()), lambda children: _with_items(value, children)
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | deque):
         return list(enumerate(value)), kind
     for adapter in adapters.loaded():
         if (branch := adapter.split(value)) is not None:
             return branch
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if isinstance(value, SimpleNamespace):
+        names = list(vars(value))
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
-        return [(Attribute(n), getattr(value, n)) for n in names], lambda children: _with_fields(value, names, children)
-    return None
+    else:
+        return None
+    return [(Attribute(n), getattr(value, n)) for n in names], lambda children: _with_fields(value, names, children)
 
 
 def _branch(value: Any, keys: Keys, whole: Callable[[Any], bool] | None) -> Branch | None:
@@ -81,6 +87,14 @@ def leaves(value: Any, keys: Keys, whole: Callable[[Any], bool] | None = None) -
     if branch is None:
         return [Leaf(keys, value)]
     return [leaf for key, child in branch[0] for leaf in leaves(child, (*keys, key), whole)]
+
+
+def inside(value: Any) -> list[Attribute]:
+    """The attributes of an opaque object that are floating arrays, which cannot be replaced and so go unchecked."""
+    fields = getattr(value, "__dict__", None)
+    if not isinstance(fields, dict) or callable(value) or isinstance(value, ModuleType):
+        return []
+    return [Attribute(name) for name, v in fields.items() if (a := adapters.owner(v)) and a.dtype(v) in FORMATS]
 
 
 def builder(value: Any, keys: Keys, slots: Mapping[Keys, int]) -> Builder:

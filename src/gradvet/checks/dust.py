@@ -1,0 +1,23 @@
+"""Gradients too slight to judge on their own scale: what is left where terms cancel, or at an optimum."""
+
+from ..measure.scales import Scale
+from ..subject.port import Port
+from ..terms import Vector
+from ..vectors import norm
+from .inquiry import Inquiry
+
+
+def is_dust(inquiry: Inquiry, port: Port, gradient: Vector | None = None) -> bool:
+    """Whether an input's gradient, or one given for it, does no more than the rounding of the others' would."""
+    if inquiry.precision.half or not inquiry.takes_cotangents:
+        return False
+    claimed = inquiry.claim.gradient
+    own = claimed[port.span] if gradient is None else gradient
+    others = (norm(claimed[p.span] * inquiry.scale(p)) for p in inquiry.subject.inputs if p is not port)
+    return norm(own * inquiry.scale(port, Scale.UNIT)) < inquiry.standard.rounding * max(others, default=0.0)
+
+
+def is_stationary(inquiry: Inquiry, port: Port) -> bool:
+    """Whether a nudge makes the gradient far larger than it is."""
+    nearby = inquiry.neighbours
+    return nearby is not None and 8 * inquiry.standings[port].norm < norm(nearby.ahead[port.span])

@@ -1,0 +1,40 @@
+"""Notices entries whose size says nothing of how fast the function changes: zeros, or time stamps."""
+
+import math
+
+from ..subject.subject import Outside
+from ..terms import Vector
+from ..vectors import finite_part, indicator, joined, norm, peak, total
+from .inquiry import Inquiry
+
+STEEPER = 8  # a claimed change this many times the function's own may come from too long a step
+STEEP = 1e-4  # of the largest claimed effect: the entries whose scale is then in question
+
+
+def _variation(inquiry: Inquiry, shift: Vector) -> float:
+    subject = inquiry.subject
+    try:
+        change = subject(subject.snap(subject.x + shift, subject.everything)) - subject.y
+    except Outside:
+        return math.nan
+    return norm(finite_part(change) * inquiry.claim.weights)
+
+
+def rescale(inquiry: Inquiry) -> bool:
+    """Shorten the scales over which the function runs through all its values. Returns whether there are any.
+
+    The claim says how much shorter, but f must show the need: its change has to stay as large at a shorter step.
+    """
+    subject, claim = inquiry.subject, inquiry.claim
+    shift = joined([inquiry.scale(port) for port in subject.inputs]) * inquiry.precision.step
+    shift = shift * inquiry.signed(shift.shape[0])
+    effects, variation = abs(claim.slopes * shift), _variation(inquiry, shift)
+    if not STEEPER * math.sqrt(total(claim.grain)) < variation < norm(effects) / STEEPER:
+        return False
+    if not _variation(inquiry, shift / STEEPER) > variation / 3:
+        return False
+    steep = effects > STEEP * peak(effects)
+    for port in subject.inputs:
+        if slope := norm(claim.slopes[port.span] * indicator(steep[port.span], shift)):
+            inquiry.scales[port].shorten(steep[port.span], variation / slope, inquiry.precision)
+    return True
