@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 import time
 from collections import Counter
@@ -35,6 +36,7 @@ def main() -> int:
     parser.add_argument("--verbose", action="store_true", help="print the reports of expected failures too")
     options = parser.parse_args()
     tally = Counter()
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import, which any of the libraries may cause
     for library in options.library:
         print(f"\n{library}")
         for call in importlib.import_module(f".{library}_calls", __package__).calls():

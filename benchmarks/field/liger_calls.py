@@ -1,6 +1,5 @@
 """Liger-Kernel's Triton operators, under Triton's interpreter, which cannot run swiglu or fused_linear_jsd."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -30,7 +29,6 @@ WIDENED = {
 
 def interpreted():
     """Liger's functional API. The interpreter has no libdevice, so the two functions taken from it are spelt out."""
-    os.environ["TRITON_INTERPRET"] = "1"
     import triton.language as tl
     from triton.language.extra import libdevice
 
