@@ -32,6 +32,11 @@ TERMS = {
         "Look at the branches on needs_input_grad or requires_grad.",
         "with none frozen",
     ),
+    Breach.NONLINEAR: Term(
+        "is not linear in its cotangent",
+        "Is the cotangent or the gradient clipped, or rounded to a fixed grid?",
+        "scaled up",
+    ),
     Breach.REPEAT: Term(
         "does not repeat its answer",
         "Look for memory that is not initialised, a race, or state that is kept between calls.",
