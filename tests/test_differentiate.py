@@ -23,6 +23,7 @@ TAME = {
 }
 HARD = {
     "far from zero": (np.sin, np.cos, X * 1e6, 1e-10),
+    "time stamps": (lambda t: np.tanh(t - 1.7e9), lambda t: np.cosh(t - 1.7e9) ** -2, X + 1.7e9, 1e-5),
     "small by accident": (np.exp, np.exp, X * 1e-30, 1e-10),
     "small units": (lambda x: np.sin(x * 1e6), lambda x: 1e6 * np.cos(x * 1e6), X * 1e-6, 1e-10),
     "mixed sizes": (np.log, np.reciprocal, np.exp(6 * X), 1e-9),

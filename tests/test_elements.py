@@ -243,6 +243,27 @@ def test_poles_and_ripples_finer_than_the_dtype_are_no_false_alarm(f, dtype):
         assert check_elements(f, 2 * drawn(seed, dtype), seed=seed).verdict != "fail"
 
 
+@pytest.mark.parametrize("rows", [2, 100])
+def test_a_slope_far_finer_than_the_input_is_found(rows):
+    times = np.random.default_rng(2).normal(size=3 * rows) + 1.7e9
+    padded = torch.tensor(times - 1.7e9).view(rows, 3) * torch.arange(rows).sign()[:, None]
+    for factor, verdict in ((1.0, "pass"), (1.01, "fail")):
+        slope = factor / np.cosh(times - 1.7e9) ** 2
+        assert check_elements(lambda t: np.tanh(t - 1.7e9).sum(), times, grad=slope).verdict == verdict
+        normalized = check_elements(lambda x, k: torch.nn.functional.normalize(Scaled.apply(x, k)), padded, factor)
+        assert normalized.verdict == verdict
+
+
+def test_a_gradient_at_an_optimum_is_taken_for_zero():
+    target = np.arange(4.0)
+    best = np.linalg.lstsq(X.T, target)[0]
+
+    def checked(offset):
+        return check_elements(lambda w: squares(w @ X - target), best, grad=lambda w: 2 * X @ (w @ X - target) + offset)
+
+    assert checked(0.0) and checked(1e-6).verdict == "fail"
+
+
 def test_zero_gradients():
     assert check_elements(squares, torch.zeros(3)) and check_elements(lambda a, b: a.sin(), drawn(0), drawn(1))
     report = check_elements(lambda a, b: a * b.detach(), drawn(0), drawn(1))

@@ -10,19 +10,22 @@ from ..measure.line import Line
 from ..measure.neighbours import gradient_near, least_jump
 from ..measure.scales import Scale
 from ..subject.port import Port
-from ..subject.subject import Outside
-from ..vectors import host, rms
-from . import nonfinite
+from ..subject.subject import Outside, Subject
+from ..vectors import host, indicator, joined, rms
+from . import kinks, nonfinite
 from .confirm import examine, examine_sides
 from .entries import CLEAR, Entries, State
 from .inquiry import Inquiry
 from .outcome import Fault
 from .surroundings import ON_A_KINK, set_aside
-from .witness import Dismissed
+from .witness import LONG, Dismissed
 
 TRIES = 8  # suspects of one chunk that are examined, the clearest first, before the rest count as noise
 NEARBY = 8  # points at which ties are broken at random: all break one the same way 1 time in 128
 UNSEEN = 8  # a gradient that is rounding alone lies this far below its error bar, which is roundings over a short step
+STATIONARY = (
+    1e3  # a gradient that a few roundings of the input change by this many times its size is that of an optimum
+)
 MIRRORED = 16  # roundings by which a symmetric matrix may differ from its transpose
 
 
@@ -75,10 +78,12 @@ class Doubts:
         return np.ptp(seen, axis=0) if seen else np.zeros(subject.x.shape[0])
 
     def _is_rounding_alone(self, port: Port, entries: Entries, places: Host) -> bool:
-        """Whether the gradient is too small for f to show and has no steady size, as a bias's before a norm."""
-        if entries.rough[places].any() or not (UNSEEN * entries.size(places) < entries.blur[places]).all():
+        """Whether the gradient has no steady size, as at an optimum, or for a bias before a norm."""
+        if entries.rough[places].any():
             return False
-        return rms(self._unsteady[port.span]) > entries.typical and self.inquiry.is_repeatable()
+        unseen = (UNSEEN * entries.size(places) < entries.blur[places]).all()
+        least = entries.typical * (1 if unseen else STATIONARY)
+        return rms(self._unsteady[port.span]) > least and self.inquiry.is_repeatable()
 
     @cached_property
     def _tied(self) -> Host:
@@ -132,6 +137,14 @@ class Doubts:
         if not isinstance(found, Fault) and (entries.rough[place] or line.at(step) is None):
             return examine_sides(inquiry, line, step)
         return found
+
+    def beside(self) -> Subject:
+        """The function around a random point that is clear of the kinks. Raises Outside if it has no value there."""
+        inquiry, subject = self.inquiry, self.inquiry.subject
+        scale = joined([inquiry.scales[port].of(Scale.TYPICAL) for port in subject.inputs])
+        distance = min(max(kinks.CLEAR * inquiry.precision.step, kinks.APART), LONG)
+        shift = indicator(inquiry.kinks, scale) * scale * inquiry.signed(scale.shape[0]) * distance
+        return subject.at(subject.snap(subject.x + shift, subject.everything))
 
     def is_symmetrised(self, port: Port, entries: Entries) -> bool:
         """Whether the input is a symmetric matrix, and each wrong entry is the mean of its slope and its mirror's."""

@@ -1,6 +1,7 @@
 """The classic check: each entry of the gradient is judged by its own differences."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -15,7 +16,7 @@ from ..measure.columns import Columns
 from ..measure.scales import Scale
 from ..measure.slopes import Method
 from ..subject.port import Port
-from ..subject.subject import Subject
+from ..subject.subject import Outside, Subject
 from ..terms import Vector
 from ..vectors import dot, finite_part, host, rms
 from . import contract, kinks, reverse, screening, zeros
@@ -23,7 +24,7 @@ from .cotangents import random_cotangent
 from .doubts import Doubts, accepted
 from .entries import Entries, State, Tolerance
 from .inquiry import Inquiry
-from .outcome import Fault, Obstacle, Outcome, Settings
+from .outcome import Fault, Obstacle, Settings
 
 CONTENT = 10  # times the resolution that is aimed at, at which one quotient that agrees settles an entry
 
@@ -87,7 +88,7 @@ class ElementCheck:
         pulled = subject.pull(cotangent)
         if pulled.uncovered:
             raise reverse.Uncovered(pulled.uncovered)
-        cotangent = reverse.without_untracked(inquiry, cotangent, pulled)
+        cotangent = reverse._without_untracked(inquiry, cotangent, pulled)
         inquiry.begin(Claim(subject, cotangent, finite_part(pulled.gradient)))
         inquiry.raw_gradient = pulled.gradient
         for port, places in self.request.places.items():
@@ -144,9 +145,7 @@ class ElementCheck:
     def _conclude(self) -> None:
         """What no single entry shows: ties, symmetric matrices, and a function that is flat."""
         if any(len(entries.those(State.KINK)) for entries in self.entries.values()):
-            kinks.check(self._doubts.inquiry, lambda moved, _: self._check_beside(moved))
-            for fault in self._doubts.inquiry.outcome.faults:
-                self._blame_kink(fault)
+            self._check_kinks()
         for port, entries in self.entries.items():
             if entries.fault is not None and self._doubts.is_symmetrised(port, entries):
                 entries.state[entries.those(State.WRONG)] = State.UNDECIDED
@@ -156,8 +155,17 @@ class ElementCheck:
             for entries in self.entries.values():
                 entries.state[entries.those(State.RIGHT)], entries.obstacle = State.UNDECIDED, Obstacle.FLAT
 
-    def _check_beside(self, moved: Subject) -> Outcome:
-        """Check the entries on a kink at a point just beside it, since the gradients there are what it is judged by."""
+    def _check_kinks(self) -> None:
+        """A gradient on a kink is judged by those beside it, so they are checked first."""
+        inquiry = self._doubts.inquiry
+        with suppress(Outside):
+            self._check_beside(self._doubts.beside())
+        if not self.inquiry.outcome.faults:
+            kinks.check(inquiry)
+            for fault in inquiry.outcome.faults:
+                self._blame(fault)
+
+    def _check_beside(self, moved: Subject) -> None:
         places = {port: entries.those(State.KINK) for port, entries in self.entries.items()}
         request = Request(places, dict.fromkeys(places), Method.CENTRAL, None, timed=False)
         other = ElementCheck(moved, self.inquiry.settings, request)
@@ -165,13 +173,11 @@ class ElementCheck:
         for port, entries in other.entries.items():
             self.entries[port].state[entries.those(State.UNDECIDED, State.KINK)] = State.UNDECIDED
             for place in entries.those(State.WRONG)[:1].tolist():
-                other.inquiry.fail(
-                    Fault(moved, port, *entries.numbers(place), place=place, detail="just beside the kink")
-                )
+                self._blame(Fault(moved, port, *entries.numbers(place), place=place, detail="just beside the kink"))
         self.beside = list(other.entries.values())
-        return other.inquiry.outcome
 
-    def _blame_kink(self, fault: Fault) -> None:
+    def _blame(self, fault: Fault) -> None:
+        """A fault counts if it is that of a selected entry."""
         entries = self.entries.get(fault.port)
         if entries is not None and fault.place is not None and fault.place in entries.selected:
             self.inquiry.fail(fault)

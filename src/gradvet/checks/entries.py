@@ -8,7 +8,7 @@ import numpy as np
 from ..measure.adaptive import balanced, slopes
 from ..measure.cells import Host
 from ..measure.columns import Columns
-from ..measure.slopes import Method, Slopes, against, quotient
+from ..measure.slopes import BIASED, Method, Slopes, against, quotient
 from .outcome import Fault, Obstacle
 
 CLEAR = 2.0  # error bars beyond which a disagreement is no accident of the bar's own estimate
@@ -104,7 +104,7 @@ class Entries:
     def record(self, places: Host, shown: Slopes, sharp: Slopes) -> None:
         self.numeric[places], self.uncertainty[places] = shown.value[:, 0], shown.error[:, 0]
         self.sharp[places], self.blur[places] = sharp.value[:, 0], sharp.error[:, 0]
-        self.rough[places] = (sharp.bias > 3 * sharp.noise)[:, 0]
+        self.rough[places] = (sharp.bias > BIASED * sharp.noise)[:, 0]
 
     def glance(self, columns: Columns, places: Host, step: float | None, method: Method) -> None:
         """One quotient each. Where it agrees with the gradient, that shows its bias to be small."""

@@ -30,7 +30,7 @@ def suits(inquiry: Inquiry, columns: Columns, entries: Entries) -> bool:
     places, subject = entries.those(State.WAITING), columns.subject
     if columns.precision.format is not FLOAT64 or columns.rounds(places) < SCREEN_FROM:
         return False
-    if entries.zero or subject.finite is not None:
+    if entries.zero or subject.finite is not None:  # these are judged by which slopes are exactly zero
         return False
     steps = np.zeros(columns.port.size)
     steps[places] = balanced(columns, places, 1, REACH)

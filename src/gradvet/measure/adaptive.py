@@ -6,7 +6,7 @@ from ..vectors import host
 from .cells import Host
 from .columns import Columns
 from .scales import Scale
-from .slopes import Method, Slopes, fit
+from .slopes import BIASED, Method, Slopes, fit
 
 ATTEMPTS = 6  # steps that are tried after the first; together they span more than 20 orders of magnitude
 LONGEST = 0.125  # relative to an entry's scale; the farthest point of a central fit lies at about twice this
@@ -18,6 +18,7 @@ PER_PILOT = 12  # rounds for each entry on which a step is tried first, which th
 MOST_PILOTS = 6  # the shortest step that suits these is seldom much too long for the others
 PILOT = 16.0  # the step that is tried, over the usual one
 BALANCE = 0.5  # the bias in an error bar over its noise where the real error is least, measured on 16 tame functions
+RESOLVED = 0.125  # the relative error bar of a fit across a jump is 3 times this
 RETREAT = 256.0  # by which a step that left the domain shrinks
 
 
@@ -50,15 +51,19 @@ def _next_step(columns: Columns, places: Host, step: Host, found: Slopes, goal: 
     widest = host(scales.of(Scale.UNIT))[places] if Scale.UNIT in scales.choices else columns.scale[places]
     usual = widest * columns.precision.format.eps**0.2  # the first step of an input that is not small by accident
     longer = np.minimum(np.maximum(step * np.clip(np.fmax(4 * noise / goal, 2), None, 16), usual), LONGEST * widest)
-    chosen = np.where(bias > 3 * noise, np.maximum(shorter, _shortest(columns, places)), np.maximum(longer, step))
+    chosen = np.where(bias > BIASED * noise, np.maximum(shorter, _shortest(columns, places)), np.maximum(longer, step))
     return np.where(lost | (noise + bias > goal), chosen, step)
 
 
-def _goal(columns: Columns, places: Host, found: Slopes) -> Host:
-    """The error that is good enough: two thirds of the format's digits, of a column or of a typical one."""
+def _goal(columns: Columns, places: Host, found: Slopes, *, first: bool) -> Host:
+    """The error that is good enough: two thirds of the format's digits, of a column or of a typical one.
+
+    A `first` fit that resolves nothing is not good enough, however small: its step may span a far steeper slope.
+    """
     largest = np.fmax.reduce(np.abs(found.value), 1)
     typical = columns.swing[columns.cell[places]] / columns.scale[places]
-    return np.fmax(largest, typical) * max(3 * columns.precision.format.eps ** (2 / 3), ENOUGH)
+    goal = np.fmax(largest, typical) * max(3 * columns.precision.format.eps ** (2 / 3), ENOUGH)
+    return np.fmin(goal, np.fmax(largest * RESOLVED, (BIASED + 1) * found.noise.max(1))) if first else goal
 
 
 def _adapted(columns: Columns, places: Host, method: Method, stretch: float = 1.0) -> Slopes:
@@ -67,8 +72,8 @@ def _adapted(columns: Columns, places: Host, method: Method, stretch: float = 1.
     step = _first_step(columns, places, stretch)
     best = last = fit(columns, places, step, method)
     rows, trend = np.arange(len(places)), np.zeros(len(places))
-    for _ in range(ATTEMPTS):
-        goal = _goal(columns, places[rows], last)
+    for attempt in range(ATTEMPTS):
+        goal = _goal(columns, places[rows], last, first=not attempt)
         if (last.error.max(1) <= goal).all():
             break
         proposed = _next_step(columns, places[rows], step, last, goal)

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..formats import FLOAT64
 from ..subject.port import Port
-from ..subject.subject import Outside, Subject
-from ..vectors import host
+from ..subject.subject import Subject
+from ..vectors import host, joined
 from .cells import Host, find
 from .draws import Draws
 from .noise import Noise, change, lengths, measure
@@ -49,6 +49,11 @@ def _by_cell(outputs: Host, count: int) -> Host | None:
     return table
 
 
+def _padded(values: Host) -> Host:
+    """With a zero for the output past the last."""
+    return np.concatenate([values, np.zeros((*values.shape[:-1], 1))], -1)
+
+
 def _ranks(cell: Host) -> Host:
     """For each item, how many before it lie in the same cell."""
     order = np.argsort(cell, kind="stable")
@@ -75,10 +80,9 @@ class Columns:
 
     def _lay_out(self, cell: Host, outputs: Host) -> None:
         self.cell, self.outputs = cell, outputs
-        sigma, swing = (np.append(each, 0.0)[outputs] for each in (self.noise.sigma, self.noise.swing))
-        self._weights = None if self._all_weights is None else np.append(self._all_weights, 0.0)[outputs]
-        if self._weights is not None:
-            sigma, swing = (lengths(each * self._weights)[:, None] for each in (sigma, swing))
+        both = _padded(np.array([self.noise.sigma, self.noise.swing]))[:, outputs]
+        self._weights = None if self._all_weights is None else _padded(self._all_weights)[outputs]
+        sigma, swing = both if self._weights is None else lengths(both * self._weights)[..., None]
         self.sigma = sigma  # by cell
         self.still = swing == 0  # by cell: the outputs that stood still when the noise was measured
         sharing = self.subject.x.shape[0] / len(outputs)
@@ -130,17 +134,16 @@ class Columns:
 
     def moved(self, moves: Sequence[Move]) -> Host:
         """A row of all outputs for each move. NaN outside the domain."""
-        subject, span, rows = self.subject, self.port.span, np.empty((len(moves), len(self.y)))
-        for row, (where, value) in zip(rows, moves, strict=True):
-            point = self._point.copy()
-            point[where] = value
-            if self.projected or subject.xp is not np:
-                point = subject.snap(subject.vector(point), span)
-            try:
-                row[:] = host(subject(point, span))
-            except Outside:
-                row[:] = np.nan
-        return rows
+        subject, most, rows = self.subject, max(CHUNK // self.port.size, 1), []
+        for start in range(0, len(moves), most):
+            some = moves[start : start + most]
+            points = self._point[None].repeat(len(some), 0)
+            for point, (where, value) in zip(points, some, strict=True):
+                point[where] = value
+                if self.projected:
+                    point[:] = host(subject.snap(subject.vector(point), self.port.span))
+            rows.append(subject.each(points, self.port))
+        return joined(rows)
 
     def changes(self, places: Host, values: Host) -> Host:
         """For each place and each of its row of `values`, the column of changes when it alone takes that value."""
@@ -154,7 +157,7 @@ class Columns:
             order = np.argsort(ranks, kind="stable")
             rounds = np.split(order, np.flatnonzero(np.diff(ranks[order])) + 1)
             rows = self.moved([(places[each], value) for each in rounds for value in values[each].T]) - self.y
-            rows = np.append(rows, np.zeros((len(rows), 1)), 1).reshape(len(rounds), count, -1)
+            rows = _padded(rows).reshape(len(rounds), count, -1)
             found = rows[ranks[:, None, None], np.arange(count)[:, None], outputs[:, None]]
         if self._weights is None:
             return found

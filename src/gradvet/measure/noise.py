@@ -22,7 +22,7 @@ from .stencil import ROUNDING, displacement, spacing
 RAY = np.array([0.0, 1.113, 2.707, 4.209, 6.731, 9.017, 12.0])  # in steps; uneven, so that roundings do not repeat
 FINEST = 64  # the points are whole multiples of this part of a step, which keeps most of them exact
 PLAUSIBLE = 64  # times the rounding of an output and of its inputs; more scatter may be the function's own shape
-CLOSER = 2.0**-12  # the length of a second ray that tells the two apart, over the first's
+CLOSER = 2.0**-12  # the length of the next ray, which tells the two apart, over the last one's
 
 
 @dataclass(frozen=True)
@@ -59,27 +59,26 @@ def _along(subject: Subject, direction: Vector, step: float) -> tuple[Host, Host
     """By output: the scatter about a cubic, the slope, and the size of the bend. NaN if the ray leaves the domain."""
     parts, span = int(min(FINEST, step / precision_of(subject).shortest)), subject.everything
     (multiples, basis), shift = _ray(parts), displacement(subject, span, direction * (step / parts))[1]
-    changes = np.zeros((len(RAY), subject.y.shape[0]))
-    for row, multiple in zip(changes[1:], multiples[1:].tolist(), strict=True):
-        row[:] = change(subject, subject.x + multiple * shift, span)
-    terms = basis @ changes
+    terms = basis[:, 1:] @ np.array([change(subject, subject.x + k * shift, span) for k in multiples[1:].tolist()])
     slope = np.abs(terms[1] / (basis[1] @ multiples)) * (parts / step)
     return lengths(terms[4:].T) / (len(RAY) - 4) ** 0.5, slope, np.hypot(terms[2], terms[3])
 
 
 def measure(subject: Subject, scales: dict[Port, Scales], draws: Draws) -> Noise:
-    """It takes six evaluations, or twelve. If a ray leaves the domain, the noise is that of rounding the output."""
+    """A ray takes six evaluations, and one is mostly enough. If it leaves the domain, the output's rounding is used."""
     precision = precision_of(subject)
     step, floor = nudge(precision), ROUNDING * host(spacing(subject))
     direction = joined([each.of(Scale.OWN) * each.inward for each in scales.values()])
     if not any(each.bounded for each in subject.domains.values()):
         direction = subject.xp.where(subject.x == 0, 1.0, draws.signed(subject.x.shape[0]).vector(subject)) * direction
     sigma, swing, bend = _along(subject, direction, step)
-    shorter = max(step * CLOSER, 4 * precision.shortest)
-    if shorter < step and not (sigma <= PLAUSIBLE * (floor + precision.format.eps * swing)).all():
-        near_sigma, near_swing, near_bend = _along(subject, direction, shorter)
+    doubtful = np.True_
+    while (shorter := max(step * CLOSER, 4 * precision.shortest)) < step:
+        if not (doubtful & ~(sigma <= PLAUSIBLE * (floor + precision.format.eps * swing))).any():
+            break
+        step, (near_sigma, near_swing, near_bend) = shorter, _along(subject, direction, shorter)
         # Rounding inside f bends a ray no more than it scatters it, and a shorter ray then shows no steeper slope.
         curved = (bend > 10 * sigma) | (near_bend > 100 * near_sigma)
-        shape = (curved & (near_sigma < sigma / 16)) | (near_swing > 8 * swing) | np.isnan(sigma)
-        sigma, swing = np.where(shape, near_sigma, sigma), np.where(shape, near_swing, swing)
+        doubtful = doubtful & ((curved & (near_sigma < sigma / 16)) | (near_swing > 8 * swing) | np.isnan(sigma))
+        sigma, swing, bend = np.where(doubtful, (near_sigma, near_swing, near_bend), (sigma, swing, bend))
     return Noise(np.fmax(sigma, floor), np.fmax(swing, 0.0))

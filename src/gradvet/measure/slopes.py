@@ -13,6 +13,7 @@ from .stencil import ROUNDING
 
 SIGMAS = 4.0  # standard deviations of noise in an error bar
 MARGIN = 5.0  # on the estimated fifth Taylor term, which is exact for a pole and 1.5 times too large for exp
+BIASED = 3.0  # times the noise in an error bar, beyond which its bias is the function's shape and not that noise
 ROUGH = 2.0  # the most that term is taken to be, over the fourth or third: at a kink the bar then spans both slopes
 
 
