@@ -237,3 +237,9 @@ def test_bounds_keep_out_nan_and_infinity():
 
     assert gradvet.edges(f, np.array([0.3, 0.5]), vjp=lambda u, x: u * np.cos(x), domain=(-1e300, 1e300))
     assert all(finite)
+
+
+def test_a_power_of_a_negative_number_has_no_slope_in_its_exponent():
+    result = gradvet.edges(torch.pow, torch.tensor([0.7, 1.3]), torch.tensor(0.4))
+    statuses = {point.label: point.status for point in result.points}
+    assert statuses["args[0][0] = -1e+20, args[1] = -1e+20"] == "undecidable"

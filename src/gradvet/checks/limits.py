@@ -29,7 +29,8 @@ SHORTER = 64.0  # a change that keeps half its size over a step this many times 
 def hides_structure(spot: Spot, way: Way) -> bool:
     """Whether f may change on a scale that no step here resolves, as x + sin(x) and floor(x) do at 1e20.
 
-    Such structure shows where the magnitudes are milder. An entry far below another may be absorbed in a sum.
+    Such structure shows where the magnitudes are milder, and so do gaps in the domain: a negative number has powers
+    only at whole exponents, which all huge ones are. An entry far below another may be absorbed in a sum.
     """
     probe = spot.probe(way)
     if max(probe.scales[0], 1.0) < math.sqrt(probe.fine.precision.format.eps) * max(probe.scales):
@@ -42,6 +43,8 @@ def hides_structure(spot: Spot, way: Way) -> bool:
         milder = spot.x * np.exp(np.where(np.abs(logs) > limit, logs * (limit / reach - 1), 0.0))
         with suppress(Outside):
             control = Spot(spot.instruments.finest, milder, spot.weights)
+            if np.isnan(doubles(control.here.raw_y)[spot.weights != 0]).any():
+                return True
             controls += [control.probe(way)] if control.weights.any() else []
     return not controls or probe.fine.precision.half or any(control.has_structure() for control in controls)
 
