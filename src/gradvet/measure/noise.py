@@ -72,7 +72,7 @@ def measure(subject: Subject, scales: dict[Port, Scales], draws: Draws) -> Noise
     if not any(each.bounded for each in subject.domains.values()):
         direction = subject.xp.where(subject.x == 0, 1.0, draws.signed(subject.x.shape[0]).vector(subject)) * direction
     sigma, swing, bend = _along(subject, direction, step)
-    doubtful = np.True_
+    doubtful = np.ones(len(sigma), bool)
     while (shorter := max(step * CLOSER, 4 * precision.shortest)) < step:
         if not (doubtful & ~(sigma <= PLAUSIBLE * (floor + precision.format.eps * swing))).any():
             break
