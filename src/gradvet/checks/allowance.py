@@ -5,6 +5,7 @@ from ..measure.scales import Scale
 from ..subject.port import Port
 from ..terms import Vector
 from ..vectors import dot, norm, total
+from .dust import is_stationary
 from .inquiry import Inquiry
 from .noise import ALIGNED, NOISE_MARGIN
 
@@ -33,6 +34,8 @@ def allowance(inquiry: Inquiry, claim: Claim, port: Port, dx: Vector, share: flo
     local = min(aligned, total(sizes))
     noisy = inquiry.noise.backward(port, standard) * (ALIGNED * local + NOISE_MARGIN * min(norm(sizes), aligned))
     in_few = norm(entry_noise(inquiry, port) * dx) * (claim.unit / inquiry.claim.unit)  # it may lie in a few entries
-    noisy = max(noisy, min(in_few, inquiry.noise.excusable(standard) * aligned))
+    # At a stationary point the gradient's own size is no measure of the terms that have cancelled in it.
+    cancelled = is_stationary(inquiry, port)
+    noisy = max(noisy, 4 * in_few if cancelled else min(in_few, inquiry.noise.excusable(standard) * aligned))
     accepted = inquiry.rtol * (aligned if inquiry.settings.rtol is None else plain)
     return max(standard.rounding * local, noisy, accepted, underflow)

@@ -1,21 +1,20 @@
 """Decides whether a disagreement along one line is a fault. Whatever differences find must pass here to fail."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..measure.claims import Reading
 from ..measure.line import Line
 from ..measure.stencil import BACKWARD, FORWARD
-from . import absorbed
+from . import absorbed, dust, wild
 from .allowance import allowance
-from .dust import is_dust
 from .inquiry import Inquiry
 from .longer_steps import is_saturated, is_staircase, is_unresolved
 from .other_points import is_on_a_jump, is_on_a_tie, is_within_a_spacing, kink_allowance, wrong_nearby
 from .outcome import Fault
 from .shorter_steps import from_jumps, shortest_witness
-from .witness import FRESH, GROSS, LONG, LONGEST, SIGMAS, Dismissed, confirms
+from .witness import FRESH, GROSS, LONG, LONGEST, SIGMAS, Dismissed, confirms, is_slopeless
 
 WORTH_REPEATING = 1.8  # a single reading's score from which the mean of several can reach SIGMAS
 AVERAGED, DISTINCT = 4, 2.0**-4  # below this step, readings may repeat their roundings, so only this many count
@@ -42,7 +41,7 @@ def clearest(
             other = line.at(best.step * factor)
             if other is None or not other.sigma / other.step < 0.85 * best.sigma / best.step:
                 break
-            if factor > 1 and other.rough and abs(other.numeric) < SIGMAS * other.sigma and other.step > LONG:
+            if factor > 1 and other.rough and is_slopeless(other) and other.step > LONG:
                 break  # the step has left the function's features behind
             best = other
         if best is not start:
@@ -108,9 +107,7 @@ def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) ->
     # Any rounding inside the function can swallow a step of a spacing or two.
     if first.score < WORTH_REPEATING or (first.frozen and first.step < 1.5 * inquiry.precision.shortest):
         return Dismissed.FAINT
-    if is_saturated(line, first) or is_unresolved(inquiry, line, first):
-        return Dismissed.REFUTED
-    if abs(first.numeric) < SIGMAS * first.sigma * max(first.step, 1.0) and is_dust(inquiry, line.port):
+    if is_saturated(line, first) or is_unresolved(inquiry, line, first) or dust.explains(inquiry, line.port, first):
         return Dismissed.REFUTED
     allowed = allowance(inquiry, line.claim, line.port, first.dx, share) / first.step
     allowed += kink_allowance(inquiry, line, first)
@@ -129,9 +126,9 @@ def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) ->
     if shortest is None or (shortest.step > 2 * LONG and not inquiry.subject.program.portable):
         return Dismissed.REFUTED
     nearby = wrong_nearby(inquiry, line, shortest, gap)
-    if isinstance(nearby, Dismissed) or is_staircase(inquiry, line, witness, gap):
+    if isinstance(nearby, Dismissed) or is_staircase(inquiry, line, witness, gap) or wild.explains(line, witness, gap):
         return Dismissed.REFUTED
-    if not nearby and (is_on_a_jump(line, shortest) or (nearby is None and is_on_a_tie(inquiry, line, witness))):
+    if (not nearby and is_on_a_jump(line, shortest)) or is_on_a_tie(inquiry, line, witness):
         return Dismissed.REFUTED
     if is_within_a_spacing(inquiry, line, witness, gap) or absorbed.explains(inquiry, line, witness):
         return Dismissed.REFUTED
@@ -155,24 +152,25 @@ def examine(inquiry: Inquiry, line: Line, step: float, share: float = 1.0) -> Fa
     return Dismissed.FAINT if first is None else confirm(inquiry, line, first, share)
 
 
-def examine_sides(inquiry: Inquiry, line: Line, step: float) -> Fault | Dismissed:
-    """The same from each side of the point.
-
-    The claim is wrong if every side with a slope says so, the same way, or if it is a side's own and wrong there.
-    """
-    results = []
+def _each_side(inquiry: Inquiry, line: Line, step: float) -> Iterator[Fault | Dismissed]:
     for stencil in (FORWARD, BACKWARD):
         side = replace(line, stencil=stencil)
         if (first := clearest(inquiry, side, step)) is not None:
             # These points leave out the given one, so where they show no slope they may all lie beyond a step's edge.
-            beyond = (
-                abs(first.numeric) < SIGMAS * first.sigma
-                and first.step > inquiry.precision.step / 2
-                and inquiry.precision.half
-            )
-            results.append(found := Dismissed.REFUTED if beyond else confirm(inquiry, side, first))
-            if isinstance(found, Fault) and found.nearby and abs(found.numeric) > SIGMAS * found.uncertainty:
-                return found
+            long = inquiry.precision.half and first.step > inquiry.precision.step / 2
+            yield Dismissed.REFUTED if long and is_slopeless(first) else confirm(inquiry, side, first)
+
+
+def examine_sides(inquiry: Inquiry, line: Line, step: float, *, either: bool = True) -> Fault | Dismissed:
+    """The same from each side of the point. The claim is wrong if every side with a slope says so, the same way.
+
+    With `either`, it is also wrong if it is the claim for one side, and wrong there.
+    """
+    results = []
+    for found in _each_side(inquiry, line, step):
+        if either and isinstance(found, Fault) and found.nearby and abs(found.numeric) > SIGMAS * found.uncertainty:
+            return found
+        results.append(found)
     faults = [found for found in results if isinstance(found, Fault)]
     if not faults or len(faults) < len(results) or len({fault.numeric > fault.analytic for fault in faults}) > 1:
         return next((found for found in results if isinstance(found, Dismissed)), Dismissed.REFUTED)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..measure.draws import RMS
 from ..measure.scales import Scale
+from ..measure.stencil import require_motion
 from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Vector
@@ -41,8 +42,9 @@ def glance(inquiry: Inquiry, ports: Sequence[Port], noise: float = 0.0) -> None:
 
     def residual(shift: Vector) -> float:
         point = subject.snap(x + shift, span)
+        require_motion(subject, dx := finite_part(point - x), shift)
         change = dot(subject(point, span) - subject.y, claim.weights)
-        return (change - dot(finite_part(point - x), claim.slopes[span])) / STEP
+        return (change - dot(dx, claim.slopes[span])) / STEP
 
     try:
         for _ in range(count):

@@ -5,7 +5,7 @@ from ..measure.line import Line
 from ..vectors import peak, total
 from .inquiry import Inquiry
 from .other_points import slopes_near
-from .witness import COARSEST_GRAIN, FRESH, GROSS, LONG, LONGEST, SIGMAS, confirms, departs
+from .witness import COARSEST_GRAIN, FRESH, GROSS, LONG, LONGEST, SIGMAS, confirms, departs, is_slopeless
 
 STAIRS = "f is flat at short steps and follows the gradient at longer ones: that was taken for a rounding inside f"
 
@@ -53,7 +53,8 @@ def is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
         before = reading
     if witness.frozen and first_move is not None and before.step > 3 * first_move.step and before.rough:
         # Past a kink the differences would have gone on growing.
-        return jumped or before.sigma < 2 * first_move.sigma < abs(gap) * COARSEST_GRAIN
+        fine = 2 * first_move.sigma < abs(gap) * COARSEST_GRAIN or (inquiry.precision.half and first_move.step <= LONG)
+        return jumped or (fine and before.sigma < 3 * first_move.sigma)
     return jumped
 
 
@@ -65,7 +66,7 @@ def is_saturated(line: Line, witness: Reading) -> bool:
 
 def is_unresolved(inquiry: Inquiry, line: Line, witness: Reading) -> bool:
     """Whether the claim has the function run through all its values within one spacing, as a sawtooth may."""
-    if abs(witness.numeric) > SIGMAS * witness.sigma:
+    if not is_slopeless(witness):
         return False
     per_spacing = abs(witness.analytic) / witness.step * line.port.format.eps
     if not witness.frozen:

@@ -13,11 +13,13 @@ from ..terms import Vector
 from ..vectors import dot, finite_part, host, indicator, norm, peak, rms, total
 from .inquiry import Inquiry
 from .surroundings import set_aside
-from .witness import COARSEST_GRAIN, GROSS, SIGMAS, Dismissed
+from .witness import COARSEST_GRAIN, GROSS, LONG, SIGMAS, Dismissed, is_slopeless
 
 AT_ONCE = 256  # a change within this fraction of the shortest telling step is a jump
 FAINTEST = 1e-5  # and within this step, however coarse the format
 GAUSS = 3**-0.5  # the mean of the slopes at ±this gives the mean over ±1, exactly for a quartic
+OUTER = (7 / 3) ** 0.5  # likewise for the mean between 1 and 2 on each side
+MOST_TIED = 32  # entries: in a larger input, the gradients nearby are relied on to show a tie
 TIED = 16  # nearby points that show the slopes around a tie, in forward mode
 
 
@@ -95,6 +97,18 @@ def _is_steady(line: Line, near: tuple[Vector, Vector], gap: float) -> bool:
     )
 
 
+def _foretold(line: Line, within: tuple[Vector, Vector], step: float) -> float:
+    """The residual per unit step that the claim's own change along the line would give.
+
+    The stencil measures 7/6 of the mean slope within one step, less 1/6 of that between one step and two.
+    """
+    if (outer := slopes_near(line, step * OUTER)) is None:
+        return 0.0
+    return (7 * total(within[0] + within[1]) - sum(outer)) / 12 - total(
+        line.claim.terms(line.direction, line.port.span)
+    )
+
+
 def is_on_a_jump(line: Line, witness: Reading) -> bool:
     """Whether the change from the given point does not shrink with the step: then no slope is wrong there."""
     subject, span, weights = line.claim.subject, line.port.span, line.claim.weights
@@ -111,7 +125,11 @@ def is_on_a_jump(line: Line, witness: Reading) -> bool:
 
 def is_on_a_tie(inquiry: Inquiry, line: Line, witness: Reading) -> bool:
     """Whether a slope that looks smooth is not additive in the direction, as a median's is not among tied entries."""
-    if len(np.unique(host(inquiry.subject.x[line.port.span]))) == line.port.size:
+    size = line.port.size
+    if inquiry.kinks is not None or inquiry.precision.half or size > MOST_TIED:
+        return False
+    x = host(inquiry.subject.x[line.port.span])
+    if len(np.unique(x[x != 0])) == np.count_nonzero(x):
         return False
 
     def along(direction: Vector) -> Reading | None:
@@ -120,7 +138,7 @@ def is_on_a_tie(inquiry: Inquiry, line: Line, witness: Reading) -> bool:
     if (own := along(line.direction)) is None or own.rough:
         return False
     for _ in range(TIED):
-        aside = inquiry.signed(line.port.size) * peak(line.direction)
+        aside = inquiry.signed(size) * peak(line.direction)
         if (both := along(line.direction + aside)) is not None and (alone := along(aside)) is not None:
             gap = abs(both.numeric - alone.numeric - own.numeric)
             if gap > max(abs(own.residual) / 64, SIGMAS * math.hypot(both.sigma, alone.sigma, own.sigma)):
@@ -136,6 +154,8 @@ def wrong_nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
     if (within := _terms_near(line, max(witness.step * GAUSS, precision.shortest))) is None:
         return None if witness.score > 10 * SIGMAS else Dismissed.REFUTED
     if _is_steady(line, within, gap):
+        if witness.step >= LONG and not line.stencil.side and _foretold(line, within, witness.step) / gap > 0.25:
+            return Dismissed.REFUTED
         if witness.step < COARSEST_GRAIN or witness.score > GROSS or witness.stencil.side:
             return True
         inner = _terms_near(line, max(witness.step * GAUSS**3, precision.shortest))  # a period could fool one pair
@@ -144,7 +164,7 @@ def wrong_nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
     # move so little, but it is as telling if that holds for many entries of a smooth function, a few spacings away.
     numeric = total(line.claim.terms(line.direction, line.port.span)) + gap
     margin = min(abs(gap) / 4, max(abs(numeric) / 4, SIGMAS * witness.sigma / witness.step))
-    smooth = not witness.rough and abs(witness.numeric) > SIGMAS * witness.sigma
+    smooth = not witness.rough and not is_slopeless(witness)
     smooth = smooth and not line.stencil.side and norm(within[0] - within[1]) < norm(within[0]) / 4
     if smooth and witness.step <= 4 * precision.shortest and total(indicator(witness.dx != 0, witness.dx)) >= 8:
         beside: tuple[float, float] | None = total(within[0]), total(within[1])

@@ -8,7 +8,7 @@ from ..vectors import finite_part, indicator, joined, norm, peak, total
 from .inquiry import Inquiry
 
 STEEPER = 8  # a claimed change this many times the function's own may come from too long a step
-STEEP = 1e-4  # of the largest claimed effect: the entries whose scale is then in question
+STEEP = 1e-4  # of the largest claimed effect: the entries that get one common scale
 
 
 def _variation(inquiry: Inquiry, shift: Vector) -> float:
@@ -35,6 +35,10 @@ def rescale(inquiry: Inquiry) -> bool:
         return False
     steep = effects > STEEP * peak(effects)
     for port in subject.inputs:
-        if slope := norm(claim.slopes[port.span] * indicator(steep[port.span], shift)):
-            inquiry.scales[port].shorten(steep[port.span], variation / slope, inquiry.precision)
+        slopes = abs(claim.slopes[port.span])
+        if together := norm(slopes * indicator(steep[port.span], shift)):
+            slopes = subject.xp.where(
+                steep[port.span], together, subject.xp.clip(slopes * port.size**0.5, None, together)
+            )
+            inquiry.scales[port].shorten(variation / slopes, inquiry.precision)
     return True

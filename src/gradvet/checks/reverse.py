@@ -20,7 +20,7 @@ class Uncovered(Exception):
         self.left_out = {port.path: "the given derivative does not cover it" for port in ports}
 
 
-def _without_untracked(inquiry: Inquiry, cotangent: Vector, pulled: Pulled) -> Vector:
+def without_untracked(inquiry: Inquiry, cotangent: Vector, pulled: Pulled) -> Vector:
     """An output that carries no gradient goes unchecked, unless none does, or this is a higher order."""
     subject = inquiry.subject
     if not pulled.untracked or len(pulled.untracked) == len(subject.outputs) or subject.program.order > 1:
@@ -60,7 +60,7 @@ def _whole(inquiry: Inquiry, absorbed: Vector | None) -> None:
         raise Uncovered(pulled.uncovered)
     subject.budget.arm()
     inquiry.repeats = True if pulled.repeats and subject.program.portable else None
-    numbers.begin(inquiry, _without_untracked(inquiry, drawn, pulled), pulled)
+    numbers.begin(inquiry, without_untracked(inquiry, drawn, pulled), pulled)
     if (fault := contract.overwritten(inquiry, pulled)) is not None:
         inquiry.fail(fault)
     nonfinite.check_infinite_entries(inquiry, pulled.gradient)

@@ -8,7 +8,7 @@ from ..measure.line import Line
 from ..subject.subject import Outside
 from ..vectors import indicator, total
 from .inquiry import Inquiry
-from .witness import FRESH, LONG, SIGMAS, confirms, departs
+from .witness import FRESH, LONG, SIGMAS, confirms, departs, is_slopeless
 
 # A function that stops moving only at steps shorter than these is rounded inside; at longer ones, it is a staircase.
 GRAINS = {FLOAT64: 2.0**-20, FLOAT32: 2.0**-13.5}
@@ -68,7 +68,7 @@ def _is_stepped_over(inquiry: Inquiry, line: Line, shortest: Reading, finest: Re
     `finest` is the shortest that was made, and `quietest` the least deviation of any.
     """
     # A function that swings widely, with no slope to speak of, may be a sawtooth.
-    slopeless = abs(shortest.numeric) < SIGMAS * shortest.sigma
+    slopeless = is_slopeless(shortest)
     if shortest.rough and (
         shortest.step > 2 * LONG or (slopeless and (shortest.sigma > 4 * quietest or inquiry.precision.half))
     ):

@@ -48,7 +48,7 @@ def _by_sides(inquiry: Inquiry, port: Port) -> None:
     gradient = inquiry.claim.gradient[port.span]
     line = Line(inquiry.claim, port, gradient / peak(gradient) * inquiry.scales[port].typical)
     with suppress(Outside):
-        found = examine_sides(inquiry, line, inquiry.precision.step)
+        found = examine_sides(inquiry, line, inquiry.precision.step, either=False)
         if isinstance(found, Fault) and _bends_one_way(inquiry, port):
             inquiry.fail(found)
 

@@ -32,7 +32,7 @@ from .surroundings import set_aside
 ALIKE = 0.03  # the relative difference in value beyond which the float64 function is another function
 JITTERS, MORE_JITTERS = 4, 12  # nearby points at which an error must persist: at first, and to fail on that alone
 BLUR = 2.0  # an error whose effect over an entry's whole scale is below this many spacings is one that f cannot show
-FASTEST = 64.0  # how many times within an entry's scale a slope is taken to fall by a factor of e, at most
+FAST, FASTEST = 4.0, 64.0  # how many times within an entry's scale a dying slope falls by a factor of e
 OUTLIER = 2.0  # one entry's error may be this many times that of the whole
 UNSEEN = 5.0  # an error must stand about this many times above the rounding noise to last at nearby points
 PERSISTENT = 4.0  # an error is not rounding if it is this many times its change from point to point
@@ -89,11 +89,12 @@ class Twin:
         subject, xp = self.inquiry.subject, self.inquiry.subject.xp
         change = abs(self.errors_nearby(claim, 1)[0][1][port.span] - exact) / xp.maximum(abs(exact), abs(error))
         rate = xp.clip(finite_part(change) / (1.5 * self.inquiry.precision.nudge), None, FASTEST)
-        blur = BLUR * math.sqrt(total(claim.grain) / max(port.size, subject.y.shape[0])) / claim.unit
-        blur *= min(subject.y.shape[0] / port.size, 1.0)
-        slope = finite_part(blur * rate / self.inquiry.scale(port))
+        spacing = math.sqrt(total(claim.grain) / subject.y.shape[0]) / claim.unit
+        slope = finite_part(BLUR * spacing * rate / self.inquiry.scale(port))
+        if not self.inquiry.precision.half:
+            return slope * min(subject.y.shape[0] / port.size, 1.0)
         # In half precision that is no small part of an ordinary slope, so it excuses only those that are far off.
-        return slope * indicator(4 * abs(error) > abs(exact), slope) if self.inquiry.precision.half else slope
+        return slope * indicator((rate > FAST) & (8 * abs(error) > abs(exact)) & (abs(error) < 4 * abs(exact)), slope)
 
     def _tolerance(self, claim: Claim, port: Port, exact: Vector) -> tuple[Vector, float]:
         """The error that rounding explains in one entry, and in L2 size."""
@@ -120,8 +121,7 @@ class Twin:
         """Whether the error lasts beyond rounding at `count` nearby points; at which entries; and how it varies."""
         inquiry, (each, whole) = self.inquiry, self._tolerance(claim, port, exact)
         lasting, spread = self._lasting(claim, port, error, exact, count)
-        if claim.beside is None:
-            lasting = lasting * indicator(lasting > self._saturation(claim, port, error, exact), lasting)
+        lasting = lasting * indicator(lasting > self._saturation(claim, port, error, exact), lasting)
         sensitive = entry_noise(inquiry, port) / claim.unit + 0 * exact
         beyond = at_least(lasting - inquiry.subject.xp.minimum(sensitive, inquiry.standard.excusable * abs(exact)), 0.0)
         outliers = beyond > each + PERSISTENT * at_least(spread, float(np.quantile(sample(spread), 0.8)))

@@ -19,6 +19,11 @@ class Dismissed(Enum):
     REFUTED = auto()  # it is the step's doing, or a kink's
 
 
+def is_slopeless(reading: Reading) -> bool:
+    """Whether the function's own slope does not stand out from its noise."""
+    return abs(reading.numeric) <= SIGMAS * reading.sigma
+
+
 def confirms(reading: Reading | None, gap: float) -> bool:
     """Whether a reading shows, by itself, about the same residual of `gap` per unit step."""
     return reading is not None and reading.score > SIGMAS and 0.8 < reading.residual / reading.step / gap < 1.25

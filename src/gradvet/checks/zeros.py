@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ..formats import FLOAT16
 from ..measure.claims import Claim, Reading, finite_claim, read
 from ..measure.line import Line
 from ..measure.scales import Scale
@@ -35,8 +36,9 @@ def _steps(inquiry: Inquiry, port: Port) -> list[tuple[Scale, float]]:
 def _other_scales(inquiry: Inquiry, port: Port) -> list[Vector]:
     """An input may be tiny beside what it is added to, as a layer's scale is at first, and zeros have no units."""
     scales, usual = inquiry.scales[port], inquiry.scale(port)
-    if scales.all_zero and not inquiry.precision.half:
-        return [usual * FAR, usual * FAR**2.5, usual / FAR**2.5]
+    if scales.all_zero:
+        extremes = [] if port.format is FLOAT16 else [usual * FAR**2.5, usual / FAR**2.5]
+        return [usual * FAR**0.5, usual * FAR, *extremes]
     return [inquiry.scale(port, Scale.UNIT) if Scale.UNIT in scales.choices else usual * FAR]
 
 

@@ -40,6 +40,10 @@ class Claim:
         self.slopes = gradient if self.unit == 1 else gradient * self.unit
         self._norms: dict[Port, float] = {}
 
+    def under(self, cotangent: Vector) -> "Claim":
+        """The same claim for a cotangent that is no larger."""
+        return finite_claim(self.subject, cotangent, self.beside or self)
+
     def norm(self, port: Port) -> float:
         if port not in self._norms:
             self._norms[port] = norm(self.slopes[port.span])
@@ -73,6 +77,9 @@ class Claim:
 
 class ForwardClaim(Claim):
     """Forward mode's claim. There is no gradient, so `gradient` only has the typical size of one."""
+
+    def under(self, cotangent: Vector) -> Claim:
+        return ForwardClaim(self.subject, cotangent, self.gradient)
 
     def terms(self, dx: Vector, span: slice, point: Vector | None = None) -> Vector:
         size = power_of_two(peak(dx))

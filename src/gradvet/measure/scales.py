@@ -1,6 +1,5 @@
 """How far to move each entry of an input for a step of 1."""
 
-import math
 from enum import Enum, auto
 from functools import cached_property
 
@@ -50,10 +49,10 @@ class Scales:
         self.mixed = float(sizes[0]) * len(sizes) < SCATTER * middle
         self._longest: Vector | None = None
 
-    def shorten(self, entries: Vector, scale: float, precision: Precision) -> None:
-        """Hold the marked entries to `scale`, as far as a nudge then still moves them."""
-        longest = at_least(abs(self._x) * (precision.shortest / precision.nudge), max(scale, self._finest))
-        self._longest = self._xp.where(entries, longest, math.inf)
+    def shorten(self, longest: Vector, precision: Precision) -> None:
+        """Hold each entry to a scale, as far as a nudge then still moves it."""
+        least = at_least(abs(self._x) * (precision.shortest / precision.nudge), self._finest)
+        self._longest = self._xp.maximum(longest, least)
 
     @property
     def choices(self) -> list[Scale]:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..subject.subject import Subject
+from ..subject.subject import Outside, Subject
 from ..terms import Vector
-from ..vectors import finite_part
+from ..vectors import finite_part, norm
 
 ROUNDING = 0.24  # the RMS error of rounding to nearest, in units of eps·|y|: 0.14 to 0.29, depending on the mantissa
+UNDONE = 0.01  # the share of a shift below which a projection has left nothing of it
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class Differences:
     dy: Vector
     third: Vector
     fourth: Vector
+
+
+def require_motion(subject: Subject, dx: Vector, shift: Vector) -> None:
+    """Raises Outside if a projection has undone a shift, so that differences would agree with any gradient."""
+    if subject.domains and norm(dx) < UNDONE * norm(shift):
+        raise Outside("the domain's projection undoes the step")
 
 
 def displacement(subject: Subject, span: slice, shift: Vector) -> tuple[Vector, Vector]:
@@ -93,10 +100,12 @@ def differences(
         dx = stencil.side * ((near_x + 2 * far_x) / 10 - 3 / 7 * bend_x)
         dy = stencil.side * ((near + 2 * far) / 10 - 3 / 7 * (2 * far_even - near_even))
         dx = dx if subject.x_is_finite else finite_part(dx)
+        require_motion(subject, dx, shift)
         return Differences(stencil, span, dx, dy, far - 2 * near, far_even - 4 * near_even)
 
     dx, dy, fourth = pair(subject.snap(first, span) if subject.domains else first, subject.snap(x - shift, span))
     del first
+    require_motion(subject, dx, shift)
     far_x, third, far_even = pair(point(2), point(-2))
     third -= dy
     third -= dy

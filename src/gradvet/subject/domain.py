@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import adapters
-from ..terms import Vector
+from ..formats import FLOAT64
+from ..terms import Native, Vector
 from ..vectors import beside, host, namespace, peak
 from . import paths
 from .port import Port
@@ -22,6 +24,7 @@ class Domain:
     low: Any = -math.inf
     high: Any = math.inf
     project: Callable[[Vector], Vector] | None = None
+    native: Callable[[Native], Native] | None = None  # the user's own projection, which `project` calls
 
     @property
     def bounded(self) -> bool:
@@ -55,6 +58,14 @@ def _normalised(port: Port, size: Callable[[Vector], Vector]) -> Callable[[Vecto
     return project
 
 
+def _projected(native: Callable[[Native], Native], port: Port) -> Domain:
+    def project(values: Vector) -> Vector:
+        with port.adapter.wide() if port.format is FLOAT64 else nullcontext():
+            return beside(port.adapter.read(native(port.write(values))), values)
+
+    return Domain(project=project, native=native)
+
+
 def _bound(given: Any, absent: float, port: Port) -> np.ndarray[Any, Any]:
     adapter = adapters.owner(given)
     values = np.array(given if adapter is None else host(adapter.read(given)).reshape(adapter.shape(given)), object)
@@ -81,7 +92,7 @@ def _interval(given: Sequence[Any], port: Port, x: Vector) -> Domain:
 
 def _parsed(given: Any, port: Port, x: Vector) -> Domain:
     if callable(given):
-        return Domain(project=lambda values: beside(port.adapter.read(given(port.write(values))), values))
+        return _projected(given, port)
     if isinstance(given, tuple | list):
         return _interval(given, port, x)
     match given.strip().lower() if isinstance(given, str) else None:
@@ -103,16 +114,26 @@ def slack(port: Port) -> float:
     return max(16 * port.format.eps, 1e-6)
 
 
-def anchored(domain: Domain, port: Port, x: Vector) -> Domain:
+def _through(domain: Domain, x: Vector) -> Domain:
     """The domain, shifted by the rounding error of `x` so that it passes through `x` exactly."""
-    if not domain.holds(x):
-        raise ValueError(f"domain: {port.path} has entries outside {domain}")
     if (project := domain.project) is None:
         return domain
     offset = x - project(x)
-    if not peak(offset) <= slack(port) * peak(x):
-        raise ValueError(f"domain: {port.path} does not lie in its domain; projecting moves it by {peak(offset):.2g}")
-    return Domain(domain.low, domain.high, lambda values: project(values) + offset)
+    return replace(domain, project=lambda values: project(values) + beside(offset, values))
+
+
+def anchored(domain: Domain, port: Port, x: Vector) -> Domain:
+    """The domain through `x`. Raises ValueError if that lies further from it than rounding explains."""
+    if not domain.holds(x):
+        raise ValueError(f"domain: {port.path} has entries outside {domain}")
+    if domain.project is not None and not (gap := peak(x - domain.project(x))) <= slack(port) * peak(x):
+        raise ValueError(f"domain: {port.path} does not lie in its domain; projecting moves it by {gap:.2g}")
+    return _through(domain, x)
+
+
+def widened(domain: Domain, port: Port, x: Vector) -> Domain:
+    """The same domain for an input's float64 form, whose steps a projection in the narrow dtype would round away."""
+    return domain if domain.native is None else _through(_projected(domain.native, port), x)
 
 
 def domains(given: Any, ports: list[Port], known: list[Any], arity: int, x: Vector) -> dict[str, Domain]:

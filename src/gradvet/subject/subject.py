@@ -14,7 +14,7 @@ from ..budget import OutOfTime
 from ..formats import FLOAT64, is_complex
 from ..terms import Native, Vector
 from ..vectors import beside, embedded, host, joined, namespace, peak
-from .domain import Domain
+from .domain import Domain, widened
 from .port import Port, ports
 from .program import Program
 
@@ -316,10 +316,14 @@ class Subject:
 
     def widened(self) -> "Subject":
         """The same function in double precision. Raises Outside if it refuses that."""
-        wide = self._beyond(lambda: Subject(self.program.widened()).within(self.domains))
+        wide = self._beyond(lambda: Subject(self.program.widened()))
         if [(port.shape, port.parts) for port in wide.outputs] != [(port.shape, port.parts) for port in self.outputs]:
             raise Outside("the outputs differ in float64")
-        return self._beyond(lambda: wide.at(wide.vector(self.x))) if self._moved else wide
+        wide = self._beyond(lambda: wide.at(wide.vector(self.x))) if self._moved else wide
+        limited = [port for port in wide.inputs if port.path in self.domains]
+        return wide.within(
+            self._beyond(lambda: {p.path: widened(self.domains[p.path], p, wide.x[p.span]) for p in limited})
+        )
 
     def derivative(self, mode: str, seed: Vector) -> "Subject":
         """The function (x, seed) -> the derivative of this one, in the given mode, applied to `seed`."""
