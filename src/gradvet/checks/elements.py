@@ -88,7 +88,7 @@ class ElementCheck:
         pulled = subject.pull(cotangent)
         if pulled.uncovered:
             raise reverse.Uncovered(pulled.uncovered)
-        cotangent = reverse._without_untracked(inquiry, cotangent, pulled)
+        cotangent = reverse.without_untracked(inquiry, cotangent, pulled)
         inquiry.begin(Claim(subject, cotangent, finite_part(pulled.gradient)))
         inquiry.raw_gradient = pulled.gradient
         for port, places in self.request.places.items():
