@@ -21,6 +21,7 @@ from .witness import LONG, LONGEST
 FEW = 4  # probes that are a small price: a step that needs no more is not improved on
 MODERATE = 16
 ROUGH = 3.0  # a scatter of this many floors, in variance, may come from the step's length
+KINKED = 100.0  # and one of this many is no rounding
 BETTER = 0.8  # a step is an improvement if it shrinks the bound to this share
 MANY_ENTRIES = 16
 MOST_PURSUITS = 6
@@ -80,13 +81,19 @@ class Ladder:
         self._review(rung)
 
     def _excused(self, rung: Rung) -> Host:
-        """Cells that a shorter step shows to be right, and, while steps are still being tried, too rough ones."""
+        """Cells that a shorter step shows to be right, or rough ones that a shorter step is to judge instead."""
         if len(self.ports) > 1:
             return rung.excused
-        others = [r for r in self.rungs if r.step * r.patch.least.max() < rung.step * rung.patch.least.max()]
-        shown = np.min([evidence.deviation(self.inquiry, other) for other in others], axis=0) if others else np.inf
-        return (rung.too_rough & self._climbing & (rung.step > self.inquiry.precision.shortest)) | (
-            8 * shown * rung.reach < np.sqrt(rung.square)
+        inquiry, length = self.inquiry, rung.step * rung.patch.least.max()
+        shorter = [other for other in self.rungs if other.step * other.patch.least.max() < length]
+        shown = np.min([evidence.deviation(inquiry, other) for other in shorter], axis=0) if shorter else np.inf
+        expected, pending = evidence.variance(inquiry, rung), self._climbing and rung.step > inquiry.precision.shortest
+        # Kinks scatter residuals with heavy tails, so a modest one is best looked into where there are fewest.
+        kinked = (rung.scatter > KINKED * rung.floor) & (rung.square < 100 * expected)
+        return (
+            ((rung.too_rough | kinked) & pending)
+            | (kinked & (shown * rung.reach < np.sqrt(rung.square) / 2))
+            | (8 * shown * rung.reach < np.sqrt(rung.square))
         )
 
     def _review(self, rung: Rung) -> None:

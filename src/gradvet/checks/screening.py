@@ -14,9 +14,10 @@ from ..measure.columns import Columns
 from ..measure.slopes import Method
 from ..measure.stencil import differences
 from ..subject.subject import Outside
-from ..vectors import host, norm
+from ..vectors import dot, host, norm
 from .entries import Entries, State
 from .inquiry import Inquiry
+from .witness import SIGMAS
 
 SCREEN_FROM = 256  # rounds; below, the sharper numbers of central differences cost only milliseconds
 TRIAL = 16  # entries that are tried first
@@ -35,11 +36,14 @@ def suits(inquiry: Inquiry, columns: Columns, entries: Entries) -> bool:
     steps = np.zeros(columns.port.size)
     steps[places] = balanced(columns, places, 1, REACH)
     try:
-        fourth = differences(subject, columns.port.span, subject.vector(steps) * inquiry.signed(len(steps))).fourth
+        found = differences(subject, columns.port.span, subject.vector(steps) * inquiry.signed(len(steps)))
     except Outside:
         return False
     weights = host(inquiry.claim.cotangent)
-    return norm(host(fourth) * weights) <= LOUD * norm(columns.noise.sigma * weights)
+    noise, claimed = norm(columns.noise.sigma * weights), dot(found.dx, inquiry.claim.gradient[columns.port.span])
+    # An error too fine for a forward quotient shows in this probe, and is then left to central differences.
+    agrees = abs(float(host(found.dy) @ weights) - claimed) <= SIGMAS * noise
+    return agrees and norm(host(found.fourth) * weights) <= LOUD * noise
 
 
 def screen(columns: Columns, entries: Entries, settles: Callable[[Host], Host], *, timed: bool) -> None:

@@ -94,7 +94,8 @@ class Twin:
         if not self.inquiry.precision.half:
             return slope * min(subject.y.shape[0] / port.size, 1.0)
         # In half precision that is no small part of an ordinary slope, so it excuses only those that are far off.
-        return slope * indicator((rate > FAST) & (8 * abs(error) > abs(exact)) & (abs(error) < 4 * abs(exact)), slope)
+        far_off = (8 * abs(error) > abs(exact)) & (abs(error) < 4 * abs(exact)) & (claim.beside is None)
+        return slope * indicator(far_off & (rate > FAST), slope)
 
     def _tolerance(self, claim: Claim, port: Port, exact: Vector) -> tuple[Vector, float]:
         """The error that rounding explains in one entry, and in L2 size."""
