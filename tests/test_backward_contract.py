@@ -249,3 +249,9 @@ class TestHigherOrders:
                 return dy * ctx.saved_tensors[0].cos()
 
         fails(Sine.apply, randn(4), order=2)
+
+
+@pytest.mark.parametrize("limit", [1, 5])
+def test_a_backward_pass_is_linear_in_its_cotangent(limit):
+    report = fails(custom(torch.sin, lambda u, x: u.clamp(-limit, limit) * x.cos()), randn(4, 5))
+    assert report.findings[0].breach == "nonlinear"

@@ -121,6 +121,7 @@ def test_numpy_params_come_back_bit_for_bit():
 def test_jax_keeps_its_precision_flag_and_its_donated_arguments():
     x = jnp.asarray(normal(4), jnp.float32)
     passes(jax.jit(jnp.sin, donate_argnums=0), x)
+    passes(jax.jit(lambda x: x * x, donate_argnums=0), x)
     assert not jax.config.jax_enable_x64 and not x.is_deleted()
 
 

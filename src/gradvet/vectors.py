@@ -92,6 +92,10 @@ def at_least(vector: Vector, least: float) -> Vector:
     return np.maximum(vector, least) if isinstance(vector, np.ndarray) else namespace(vector).clip(vector, least, None)
 
 
+def at_most(vector: Vector, most: float) -> Vector:
+    return np.minimum(vector, most) if isinstance(vector, np.ndarray) else namespace(vector).clip(vector, None, most)
+
+
 def finite_part(vector: Vector) -> Vector:
     """Zero in place of what is not finite. It may be `vector` itself: `where` is slow, and seldom needed."""
     xp = namespace(vector)

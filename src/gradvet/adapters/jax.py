@@ -130,6 +130,8 @@ class Jax(Adapter):
         return _Staged(function, True if isinstance(like, _Staged) and like.traced else None)
 
     def guarded(self, function: Function, error: Exception) -> Function | None:
+        if "Array has been deleted" in str(error):  # the backward pass needs a donated argument; an outer jit keeps it
+            return jax.jit(function.eager if isinstance(function, _Staged) else function)
         return function.eager if isinstance(function, _Staged) and function.traced else None
 
     def vjp(

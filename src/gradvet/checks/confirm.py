@@ -1,7 +1,6 @@
 """Decides whether a disagreement along one line is a fault. Whatever differences find must pass here to fail."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..measure.claims import Reading
@@ -13,11 +12,11 @@ from .inquiry import Inquiry
 from .longer_steps import is_saturated, is_staircase, is_unresolved
 from .other_points import is_on_a_jump, is_on_a_tie, is_within_a_spacing, kink_allowance, wrong_nearby
 from .outcome import Fault
+from .repeats import Repeated, repeated
 from .shorter_steps import from_jumps, shortest_witness
-from .witness import FRESH, GROSS, LONG, LONGEST, SIGMAS, Dismissed, confirms, is_slopeless
+from .witness import GROSS, LONG, LONGEST, SIGMAS, Dismissed, is_slopeless
 
 WORTH_REPEATING = 1.8  # a single reading's score from which the mean of several can reach SIGMAS
-AVERAGED, DISTINCT = 4, 2.0**-4  # below this step, readings may repeat their roundings, so only this many count
 
 
 def clearest(
@@ -49,57 +48,46 @@ def clearest(
     return best
 
 
-def _mean_of(values: Iterable[float]) -> float:
-    listed = list(values)
-    return sum(listed) / len(listed)
+def _allowed(inquiry: Inquiry, line: Line, first: Reading, share: float) -> float:
+    """The residual per unit step that rounding, kinks and jumps can give with a right gradient."""
+    allowed = allowance(inquiry, line.claim, line.port, first.dx, share)
+    if abs(first.residual) >= allowed + first.sigma:
+        allowed += kink_allowance(inquiry, line, first) * first.step
+        allowed += from_jumps(first) if inquiry.discontinuous else 0.0
+    return allowed / first.step
 
 
-def _mean(readings: list[Reading], shortest: float, *, guarded: bool) -> tuple[float, float]:
-    """The residual per unit step, and its standard deviation. Errors that line up do not average out.
+def _says_nothing(inquiry: Inquiry, line: Line, first: Reading) -> bool:
+    """Whether a function that shows no slope could not have shown the claimed one either."""
+    return is_saturated(line, first) or is_unresolved(inquiry, line, first) or dust.explains(inquiry, line.port, first)
 
-    Every fourth difference holds 6 times the rounding of the value at the point, which the slope is free of. A kink
-    could hide behind that, so it is discounted only if the line is `guarded` by the claim at nearby points.
-    """
-    count, slopes = len(readings), [r.residual / r.step for r in readings]
-    independent = min(
-        len({r.analytic or r.numeric for r in readings}), AVERAGED if readings[0].step < DISTINCT else count
+
+def _is_explained(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> bool:
+    """Whether a residual that lasts is the doing of a rounding, a tie or a sawtooth inside the function."""
+    return (
+        is_staircase(inquiry, line, witness, gap)
+        or wild.explains(line, witness, gap)
+        or is_on_a_tie(inquiry, line, witness)
+        or is_within_a_spacing(inquiry, line, witness, gap)
+        or absorbed.explains(inquiry, line, witness)
     )
-    # Steps of a spacing or two round to the same points, and outputs that stay put hide the same change each time.
-    if readings[0].step < 2 * shortest or all(
-        r.hidden > r.floor and abs(r.numeric) < abs(r.analytic) / 2 for r in readings
-    ):
-        independent = 1
-    random = _mean_of((max(r.floor, r.scatter) / r.step) ** 2 for r in readings) / independent
-    # What far exceeds the outputs' rounding may be kinks and jumps, which are the same at every step.
-    rough = _mean_of(max(r.lumps**2, (r.scatter**2 - 4 * r.floor**2) / 2, 0.0) / r.step**2 for r in readings)
-    third, fourth = (abs(_mean_of(getattr(r, name) / r.step for r in readings)) for name in ("third", "fourth"))
-    if guarded:
-        fourth = max(fourth - 9 * _mean_of(r.floor / r.step for r in readings), 0.0)
-    mean = _mean_of(slopes)
-    spread = sum((slope - mean) * (slope - mean) for slope in slopes) / (count - 1) / count
-    return mean, math.sqrt(max(random, rough, readings[0].stencil.variance(third * third, fourth * fourth), spread))
 
 
-def _repeated(line: Line, first: Reading, allowed: float) -> tuple[float, float, Reading] | None:
-    """The mean of fresh readings, its deviation, and one of them, if it is beyond doubt.
-
-    The first reading was picked for being large, so it does not count.
-    """
-    readings: list[Reading] = []
-    for factor in FRESH:
-        if (reading := line.at(first.step * factor)) is not None:
-            readings.append(reading)
-            slope = reading.residual / reading.step
-            if min(first.score, reading.score) > 5 * GROSS and confirms(first, slope) and abs(slope) > 2 * allowed:
-                return slope, reading.sigma / reading.step, reading
-        if len(readings) >= 2:
-            mean, sigma = _mean(readings, 2 * line.port.format.eps, guarded=line.claim.subject.program.portable)
-            # Few readings estimate their own noise poorly, so they must stand further out.
-            if abs(mean) - allowed > SIGMAS * sigma * (5.0 if len(readings) < 3 else 2.0 if len(readings) < 5 else 1.0):
-                return mean, sigma, readings[0]
-            if abs(mean) - allowed < (SIGMAS * math.sqrt(len(readings) / len(FRESH)) - 1.5) * sigma:
-                return None
-    return None
+def _cross_examined(inquiry: Inquiry, line: Line, step: float, found: Repeated) -> Fault | Dismissed:
+    """A residual that is beyond doubt must also survive other steps and other points."""
+    gap, sigma, witness = found
+    shortest = shortest_witness(inquiry, line, witness, gap)
+    if shortest is None or (shortest.step > 2 * LONG and not inquiry.subject.program.portable):
+        return Dismissed.REFUTED
+    nearby = wrong_nearby(inquiry, line, shortest, gap)
+    if isinstance(nearby, Dismissed) or (not nearby and is_on_a_jump(line, shortest)):
+        return Dismissed.REFUTED
+    if _is_explained(inquiry, line, witness, gap):
+        return Dismissed.REFUTED
+    analytic = witness.analytic / witness.step
+    unit, cotangent = line.claim.unit, line.claim.cotangent
+    numbers = analytic / unit, (analytic + gap) / unit, sigma / unit
+    return Fault(inquiry.subject, line.port, *numbers, cotangent=cotangent, line=line, step=step, nearby=nearby)
 
 
 def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) -> Fault | Dismissed:
@@ -107,43 +95,17 @@ def confirm(inquiry: Inquiry, line: Line, first: Reading, share: float = 1.0) ->
     # Any rounding inside the function can swallow a step of a spacing or two.
     if first.score < WORTH_REPEATING or (first.frozen and first.step < 1.5 * inquiry.precision.shortest):
         return Dismissed.FAINT
-    if is_saturated(line, first) or is_unresolved(inquiry, line, first) or dust.explains(inquiry, line.port, first):
+    if _says_nothing(inquiry, line, first):
         return Dismissed.REFUTED
-    allowed = allowance(inquiry, line.claim, line.port, first.dx, share) / first.step
-    allowed += kink_allowance(inquiry, line, first)
-    if inquiry.discontinuous:
-        allowed += from_jumps(first) / first.step
+    allowed = _allowed(inquiry, line, first, share)
     if abs(first.residual) < allowed * first.step + first.sigma:
         return Dismissed.ACCEPTED if first.score > SIGMAS else Dismissed.FAINT
     # Near kinks, a direction that was picked for its residuals lines up with their bias. The claim nearby shows that.
     doubtful = first.scatter > 1.3 * first.floor and first.score < GROSS
     if doubtful and wrong_nearby(inquiry, line, first, first.residual / first.step) is Dismissed.REFUTED:
         return Dismissed.REFUTED
-    if (repeated := _repeated(line, first, allowed)) is None:
-        return Dismissed.FAINT
-    gap, sigma, witness = repeated
-    shortest = shortest_witness(inquiry, line, witness, gap)
-    if shortest is None or (shortest.step > 2 * LONG and not inquiry.subject.program.portable):
-        return Dismissed.REFUTED
-    nearby = wrong_nearby(inquiry, line, shortest, gap)
-    if isinstance(nearby, Dismissed) or is_staircase(inquiry, line, witness, gap) or wild.explains(line, witness, gap):
-        return Dismissed.REFUTED
-    if (not nearby and is_on_a_jump(line, shortest)) or is_on_a_tie(inquiry, line, witness):
-        return Dismissed.REFUTED
-    if is_within_a_spacing(inquiry, line, witness, gap) or absorbed.explains(inquiry, line, witness):
-        return Dismissed.REFUTED
-    analytic, unit = witness.analytic / witness.step, line.claim.unit
-    return Fault(
-        inquiry.subject,
-        line.port,
-        analytic / unit,
-        (analytic + gap) / unit,
-        sigma / unit,
-        cotangent=line.claim.cotangent,
-        line=line,
-        step=first.step,
-        nearby=nearby,
-    )
+    found = repeated(line, first, allowed)
+    return Dismissed.FAINT if found is None else _cross_examined(inquiry, line, first.step, found)
 
 
 def examine(inquiry: Inquiry, line: Line, step: float, share: float = 1.0) -> Fault | Dismissed:

@@ -18,7 +18,7 @@ from .outcome import Fault
 from .surroundings import set_aside
 
 ROUNDINGS = 8  # another order of summation may differ by this many times what rounding explains
-LARGER = 64.0  # a factor on the cotangent that changes no rounding, and is beyond the usual clipping thresholds
+LARGER = 1024.0  # a factor on the cotangent that changes no rounding, and is beyond the usual clipping thresholds
 SINGLED = 16  # inputs that are tried one at a time, to name the one that a breach depends on
 
 

@@ -9,16 +9,17 @@ from ..measure.cells import Host
 from ..measure.line import Line
 from ..measure.neighbours import gradient_near, least_jump
 from ..measure.scales import Scale
+from ..subject.domain import slack
 from ..subject.port import Port
-from ..subject.subject import Outside, Subject
-from ..vectors import host, indicator, joined, rms
-from . import kinks, nonfinite
+from ..subject.subject import Outside
+from ..vectors import host, rms
+from . import nonfinite
 from .confirm import examine, examine_sides
 from .entries import CLEAR, Entries, State
 from .inquiry import Inquiry
 from .outcome import Fault
 from .surroundings import ON_A_KINK, set_aside
-from .witness import LONG, Dismissed
+from .witness import Dismissed
 
 TRIES = 8  # suspects of one chunk that are examined, the clearest first, before the rest count as noise
 NEARBY = 8  # points at which ties are broken at random: all break one the same way 1 time in 128
@@ -26,7 +27,6 @@ UNSEEN = 8  # a gradient that is rounding alone lies this far below its error ba
 STATIONARY = (
     1e3  # a gradient that a few roundings of the input change by this many times its size is that of an optimum
 )
-MIRRORED = 16  # roundings by which a symmetric matrix may differ from its transpose
 
 
 def accepted(inquiry: Inquiry, port: Port) -> float:
@@ -138,14 +138,6 @@ class Doubts:
             return examine_sides(inquiry, line, step)
         return found
 
-    def beside(self) -> Subject:
-        """The function around a random point that is clear of the kinks. Raises Outside if it has no value there."""
-        inquiry, subject = self.inquiry, self.inquiry.subject
-        scale = joined([inquiry.scales[port].of(Scale.TYPICAL) for port in subject.inputs])
-        distance = min(max(kinks.CLEAR * inquiry.precision.step, kinks.APART), LONG)
-        shift = indicator(inquiry.kinks, scale) * scale * inquiry.signed(scale.shape[0]) * distance
-        return subject.at(subject.snap(subject.x + shift, subject.everything))
-
     def is_symmetrised(self, port: Port, entries: Entries) -> bool:
         """Whether the input is a symmetric matrix, and each wrong entry is the mean of its slope and its mirror's."""
         subject, shape = self.inquiry.subject, port.shape
@@ -153,7 +145,7 @@ class Doubts:
             return False
         mirror = np.arange(port.size).reshape(shape).swapaxes(-1, -2).reshape(-1)
         x, wrong = host(subject.x[port.span]), entries.those(State.WRONG)
-        if np.abs(x - x[mirror]).max() > MIRRORED * port.format.eps * np.abs(x).max():
+        if np.abs(x - x[mirror]).max() > slack(port) * np.abs(x).max():
             return False
         allowed = CLEAR * entries.allowed(wrong, accepted(self.inquiry, port))
         if (np.abs(entries.analytic - entries.analytic[mirror])[wrong] > allowed).any():

@@ -159,7 +159,7 @@ class ElementCheck:
         """A gradient on a kink is judged by those beside it, so they are checked first."""
         inquiry = self._doubts.inquiry
         with suppress(Outside):
-            self._check_beside(self._doubts.beside())
+            self._check_beside(kinks.clear_of_kinks(self._doubts.inquiry))
         if not self.inquiry.outcome.faults:
             kinks.check(inquiry)
             for fault in inquiry.outcome.faults:

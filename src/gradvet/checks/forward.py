@@ -104,7 +104,7 @@ def check(subject: Subject, settings: Settings) -> Inquiry:
         for port in filter(inquiry.is_open, subject.inputs):
             if inquiry.standings[port].zero:
                 zeros.check(inquiry, port)
-            elif not inquiry.reached(port, 1e-5):
+            elif not inquiry.reached(port, inquiry.sharp(port)):
                 _entry_by_entry(inquiry, port)
         conclude(inquiry)
     except WrongShape as error:

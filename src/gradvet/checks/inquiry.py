@@ -83,6 +83,8 @@ class Inquiry:
                 self.scales[port].unit = max(norm(self.subject.y * claim.weights) / claim.norm(port) / 16, 1.0)
             if (movable := self.scales[port].movable) is not None:
                 self.skip(port, ~movable, "are not finite")
+            if (fixed := self.scales[port].fixed) is not None:
+                self.skip(port, fixed, "are fixed by their bounds")
 
     @property
     def takes_cotangents(self) -> bool:

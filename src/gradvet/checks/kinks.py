@@ -11,7 +11,7 @@ from ..measure.claims import Claim, finite_claim, read
 from ..measure.scales import Scale
 from ..measure.stencil import BACKWARD, CENTRAL, FORWARD, Stencil, differences
 from ..subject.port import Port
-from ..subject.subject import Outside
+from ..subject.subject import Outside, Subject
 from ..terms import Cause, Vector
 from ..vectors import host, indicator, joined, peak, power_of_two
 from .hull import SAMPLES, Hull
@@ -132,14 +132,18 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
     return _wrong_tie(_sampled(inquiry, finite_claim(inquiry.subject, abs(claim.cotangent), claim), kinks))
 
 
-def _beside(inquiry: Inquiry, kinks: Vector, ports: list[Port]) -> Mapping[Port, Standing]:
-    """What a check shows of `ports` at a random point that is clear of the kinks."""
+def clear_of_kinks(inquiry: Inquiry) -> Subject:
+    """The function around a random point that is clear of the kinks. Raises Outside if it has no value there."""
     subject = inquiry.subject
     scale = joined([inquiry.scales[port].of(Scale.TYPICAL) for port in subject.inputs])
     distance = min(max(CLEAR * inquiry.precision.step, APART), LONG)
-    point = subject.x + indicator(kinks, scale) * scale * inquiry.signed(scale.shape[0]) * distance
+    shift = indicator(inquiry.kinks, scale) * scale * inquiry.signed(scale.shape[0]) * distance
+    return subject.at(subject.snap(subject.x + shift, subject.everything))
+
+
+def _beside(inquiry: Inquiry, ports: list[Port]) -> Mapping[Port, Standing]:
     try:
-        found = elsewhere(inquiry, subject.at(subject.snap(point, subject.everything)), ports).standings
+        found = elsewhere(inquiry, clear_of_kinks(inquiry), ports).standings
     except Outside:
         return {}
     return {port: found[port] for port in ports}
@@ -153,10 +157,10 @@ def check(inquiry: Inquiry) -> None:
         return
     if inquiry.precision.half:  # it finds a few kinks in any rectified network: the other entries vouch for their sides
         ports = [p for p in ports if standings[p].zero or standings[p].skipped[ON_A_KINK] > p.size / 16]
-    for port, there in _beside(inquiry, kinks, ports).items() if ports else ():
+    for port, there in _beside(inquiry, ports).items() if ports else ():
         here = standings[port]
         if there.fault is not None:  # it may be the luck of that point, which the user did not choose
-            there = _beside(inquiry, kinks, [port]).get(port, there)
+            there = _beside(inquiry, [port]).get(port, there)
         if there.fault is not None:
             inquiry.fail(there.fault)
         elif inquiry.exhausted(port) or (here.zero and not there.zero and here.bound < math.inf):

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..measure.cells import Host
 from ..measure.draws import Draws
-from ..measure.neighbours import nudge
 from ..measure.precision import precision_of
 from ..measure.rays import NOISE, Ray, doubles
 from ..subject.subject import Outside
@@ -104,7 +103,7 @@ class Limits:
     def _nearby(self, spot: Spot, mode: str, direction: Host, reach: Host | None = None) -> list[float]:
         """The derivative along `direction` at points within `reach`: by default, just off every tie."""
         found, finest = [], spot.instruments.finest
-        reach = spot.own_scales * nudge(precision_of(finest.subject)) if reach is None else reach
+        reach = spot.own_scales * precision_of(finest.subject).nudge if reach is None else reach
         for _ in range(NEARBY):
             shift = reach * self._signed(spot)
             with suppress(Outside):

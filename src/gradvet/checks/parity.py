@@ -22,7 +22,7 @@ from ..terms import Vector
 from ..vectors import norm, peak, power_of_two, rms
 from .outcome import Settings
 from .tolerance import GROUP, Measured, Piece, Tolerance
-from .twin import BLUR
+from .twin_gradient import BLUR
 
 VALUE = "value"
 TANGENTS = 32  # directions along a domain's surface: the gradient across it is free to differ

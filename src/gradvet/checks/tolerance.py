@@ -13,7 +13,7 @@ from ..measure.precision import Precision
 from ..vectors import norm, rms
 from .inquiry import RTOL
 from .noise import NOISE_MARGIN
-from .twin import OUTLIER
+from .twin_gradient import OUTLIER
 
 SIGMAS = 8.0  # for one entry: normal noise never reaches it, and it leaves room for noise that is itself estimated
 GROUP = 16  # entries from which a row's noise averages out enough for NOISE_MARGIN

@@ -26,10 +26,6 @@ class Neighbours:
     distinct: Vector  # the change of each entry that counts as a jump
 
 
-def nudge(precision: Precision) -> float:
-    return precision.nudge
-
-
 def least_jump(precision: Precision) -> float:
     """The relative jump of a gradient that counts as a kink."""
     return max(1e-4, 2 * math.sqrt(precision.format.eps))

@@ -14,7 +14,6 @@ from ..terms import Vector
 from ..vectors import host, joined
 from .cells import Host
 from .draws import Draws
-from .neighbours import nudge
 from .precision import precision_of
 from .scales import Scale, Scales
 from .stencil import ROUNDING, displacement, spacing
@@ -67,7 +66,7 @@ def _along(subject: Subject, direction: Vector, step: float) -> tuple[Host, Host
 def measure(subject: Subject, scales: dict[Port, Scales], draws: Draws) -> Noise:
     """A ray takes six evaluations, and one is mostly enough. If it leaves the domain, the output's rounding is used."""
     precision = precision_of(subject)
-    step, floor = nudge(precision), ROUNDING * host(spacing(subject))
+    step, floor = precision.nudge, ROUNDING * host(spacing(subject))
     direction = joined([each.of(Scale.OWN) * each.inward for each in scales.values()])
     if not any(each.bounded for each in subject.domains.values()):
         direction = subject.xp.where(subject.x == 0, 1.0, draws.signed(subject.x.shape[0]).vector(subject)) * direction

@@ -67,6 +67,11 @@ class Scales:
         """Whether no entry has a TYPICAL scale below `typical`."""
         return self.movable is None and self._longest is None and not self._domain.bounded
 
+    @property
+    def fixed(self) -> Vector | None:
+        """Marks the entries whose two bounds are the same, if there are bounds by entry."""
+        return None if isinstance(self._domain.low, float) else self._domain.low == self._domain.high
+
     @cached_property
     def inward(self) -> Vector:
         """±1 per entry, away from the nearer bound of the domain, or upward from zero and else towards it."""

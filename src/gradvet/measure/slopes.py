@@ -7,7 +7,6 @@ import numpy as np
 
 from .cells import Host
 from .columns import Columns
-from .neighbours import nudge
 from .noise import RAY
 from .stencil import ROUNDING
 
@@ -78,7 +77,7 @@ def _hidden_grain(columns: Columns, places: Host, slope: Host, changes: Host) ->
     mantissas, exponents = np.frexp(np.nan_to_num(changes))
     bits = np.ldexp(mantissas, 53).astype(np.int64)
     divisor = np.where(bits == 0, np.inf, np.ldexp(bits & -bits, exponents - 53)).min(1)
-    missed = np.abs(slope * columns.x[places, None]) * (RAY[-1] * nudge(columns.precision))
+    missed = np.abs(slope * columns.x[places, None]) * (RAY[-1] * columns.precision.nudge)
     grain = np.maximum(missed, ROUNDING * divisor)
     return np.where(still & (grain > 2 * SIGMAS * columns.sigma[columns.cell[places]]), grain, 0.0)
 

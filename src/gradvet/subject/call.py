@@ -222,7 +222,8 @@ class Parts:
             if "float" in slot.dtype and not slot.floating:
                 self.unchecked[slot.path] = f"{slot.dtype} is too coarse for differences"
         if not chosen:
-            raise ValueError("nothing to check: args and params hold no floating-point array with entries in it")
+            hint = ". Convert an integer array to floats to check it" * any("int" in slot.dtype for slot in self.slots)
+            raise ValueError("nothing to check: args and params hold no floating-point array with entries in it" + hint)
         return chosen
 
     def _keep(self, positions: list[int], kept: list[int], reason: str) -> list[int]:

@@ -83,7 +83,7 @@ def _interval(given: Sequence[Any], port: Port, x: Vector) -> Domain:
         raise ValueError(
             f"domain: the bounds of {port.path} must be (low, high), numbers or arrays of its shape"
         ) from error
-    if not (low < high).all():
+    if not (low <= high).all() or not (low < high).any():
         raise ValueError(f"domain: the interval {tuple(given)} for {port.path} is empty")
     if not low.ndim and not high.ndim:
         return Domain(float(low), float(high))
@@ -93,6 +93,8 @@ def _interval(given: Sequence[Any], port: Port, x: Vector) -> Domain:
 def _parsed(given: Any, port: Port, x: Vector) -> Domain:
     if callable(given):
         return _projected(given, port)
+    if hasattr(given, "lb") and hasattr(given, "ub"):  # SciPy's Bounds
+        return _interval((given.lb, given.ub), port, x)
     if isinstance(given, tuple | list):
         return _interval(given, port, x)
     match given.strip().lower() if isinstance(given, str) else None:

@@ -1,0 +1,64 @@
+"""Tied entries and kinks that the gradients nearby do not show, or that half precision blurs."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from verdicts import custom, fails, passes, randn
+
+from benchmarks.case import Case, seal
+from gradvet import check
+
+every_dtype = pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+
+
+def test_shares_of_a_wide_tie_add_to_one():
+    passes(np.max, np.ones(100), grad=lambda x: x / 100)
+    fails(np.max, np.ones(100), grad=lambda x: x / 90)
+    fails(np.max, np.ones(3), grad=lambda x: np.array([1, 0.5, -0.5]))
+
+
+def test_a_constant_subgradient_is_right_at_the_kink():
+    passes(lambda x: np.maximum(x, 0), np.zeros(3), vjp=lambda u, x: u / 2)
+
+
+def test_a_median_may_share_its_gradient_among_a_tie():
+    assert check(np.median, np.array([1.0, 2, 2, 2, 5]), grad=np.array([0, 1, 1, 1, 0]) / 3).verdict != "fail"
+
+
+@every_dtype
+def test_a_slope_outside_a_kinks_sides(dtype):
+    x = randn(16, 64, dtype=dtype).relu()
+    passes(F.relu, x)
+    fails(custom(F.relu, lambda u, x: u * ((x > 0) + 2 * (x == 0))), x)
+
+
+@every_dtype
+def test_each_of_two_tied_arguments_takes_the_whole_cotangent(dtype):
+    a, b = (randn(16, 64, seed=seed, dtype=dtype).relu() for seed in (0, 1))
+    passes(torch.maximum, a, b)
+    fails(custom(torch.maximum, lambda u, a, b: (u * (a >= b), u * (b >= a))), a, b)
+
+
+@every_dtype
+def test_every_tied_maximum_of_a_pool_takes_the_whole_cotangent(dtype):
+    def pool(x):
+        return F.max_pool2d(x, 2)
+
+    def backward(u, x):
+        return F.interpolate(u, scale_factor=2) * (x == F.interpolate(pool(x), scale_factor=2))
+
+    x = randn(2, 4, 24, 24, dtype=dtype).relu()
+    passes(pool, x)
+    fails(custom(pool, backward), x)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pairs_that_tie_under_a_standard_deviation(seed):
+    passes(lambda x: x.view(-1, 2).std(1), (2 * randn(6, 40, seed=seed, dtype=torch.float32)).round())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_output_that_is_a_sawtooth_finer_than_a_spacing(seed):
+    divisors, x = torch.tensor([2.9, -4.1, 0.021, 7.3, 5.2]).bfloat16(), torch.tensor(5.8).bfloat16()
+    assert check(seal(Case("", lambda x: x % divisors, (x,))).f, x, seed=seed).verdict != "fail"
