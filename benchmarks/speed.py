@@ -5,6 +5,10 @@ import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import pairwise
+from multiprocessing import get_context
 
 import numpy as np
 import torch
@@ -118,19 +122,26 @@ def jax_arrays(offset: int) -> Iterator[Row]:
                 yield f"JAX function of 40 arrays, {label} {dtype}", seconds(passing(g, layers)), "check_grads", theirs
 
 
+def cost(size: int, offset: int, clock_name: str) -> tuple[float, float]:
+    """The seconds and the peak GiB of one float64 check."""
+    global clock
+    clock = CLOCKS[clock_name]
+    action = passing(np.tanh, np.random.default_rng(offset).normal(size=size), vjp=lambda u, x: u / np.cosh(x) ** 2)
+    tracemalloc.start()
+    action()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds(action), peak / 2**30
+
+
 def growth(offset: int) -> Iterator[Row]:
-    """The peer here is gradvet itself on a tenth of the input."""
-    measured = []
-    for size in (300_000, 3_000_000):
-        x = np.random.default_rng(offset).normal(size=size)
-        action = passing(np.tanh, x, vjp=lambda u, x: u / np.cosh(x) ** 2)
-        tracemalloc.start()
-        action()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        measured.append((seconds(action), peak / 2**30))
-    yield "3,000,000 entries", measured[1][0], "a tenth of them", measured[0][0]
-    yield "the same, in GiB and not seconds", measured[1][1], "a tenth of them", measured[0][1]
+    """The peer is gradvet itself on a tenth of the input. Each size has a new process, with a heap that is its own."""
+    sizes, clock_name = [3 * 10**power for power in range(3, 8)], next(k for k, v in CLOCKS.items() if v is clock)
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        measured = list(pool.map(partial(cost, offset=offset, clock_name=clock_name), sizes))
+    for size, (smaller, larger) in zip(sizes[1:], pairwise(measured), strict=True):
+        yield f"{size:,} entries", larger[0], "a tenth of them", smaller[0]
+        yield "the same, in GiB and not seconds", larger[1], "a tenth of them", smaller[1]
 
 
 TIMINGS = {

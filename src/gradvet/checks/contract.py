@@ -78,19 +78,22 @@ def overwritten(inquiry: Inquiry, pulled: Pulled) -> Fault | None:
 
 def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation: Variation) -> Fault | None:
     subject = inquiry.subject
-    ports = [port for port in subject.inputs if port not in variation.frozen]
+    frozen = set(variation.frozen)
+    ports = [port for port in subject.inputs if port not in frozen]
+    scaled = cotangent if variation.factor == 1 else cotangent * variation.factor
     try:
-        found = subject.pull(cotangent * variation.factor, layout=variation.layout, frozen=variation.frozen).gradient
+        found = subject.pull(scaled, layout=variation.layout, frozen=variation.frozen).gradient
     except (OutOfTime, MemoryError):
         raise
     except Exception as error:
         program = subject.program
-        active = [i for i, port in zip(program.checked, subject.inputs, strict=True) if port not in variation.frozen]
+        active = [i for i, port in zip(program.checked, subject.inputs, strict=True) if port not in frozen]
         if variation.frozen and not program.runs_frozen(active):
             return None
         detail = f"the backward pass raises {type(error).__name__} {variation}: {error}"
         return Fault(subject, ports[0], cause=variation.cause, detail=detail, breach=variation.breach)
-    found /= variation.factor
+    if variation.factor != 1:
+        found /= variation.factor
     if not variation.frozen and bool((found == expected).all()):
         return None
     for port in ports:
@@ -150,6 +153,13 @@ def _holds(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation: Var
     return found is None
 
 
+def _constant(subject: Subject, cotangent: Vector) -> Vector:
+    """Each output's first entry, repeated."""
+    firsts = [cotangent[port.span][: port.parts] for port in subject.outputs]
+    shapes = [(port.size // port.parts, port.parts) for port in subject.outputs]
+    return joined([subject.xp.broadcast_to(u, shape).reshape(-1) for u, shape in zip(firsts, shapes, strict=True)])
+
+
 def check(inquiry: Inquiry) -> None:
     subject, program = inquiry.subject, inquiry.subject.program
     rules = program.rules
@@ -165,9 +175,7 @@ def check(inquiry: Inquiry) -> None:
     if not _holds(inquiry, cotangent, gradient, Variation("strided" if laid_out else None, first, factor)):
         return
     if laid_out and subject.finite is None:
-        constant = joined(
-            [subject.xp.tile(cotangent[p.span][: p.parts], (p.size // p.parts,)) for p in subject.outputs]
-        )
+        constant = _constant(subject, cotangent)
         _holds(inquiry, constant, subject.pull(constant).gradient, Variation("broadcast", second))
     elif freezes:
         _holds(inquiry, cotangent, gradient, Variation(frozen=second))

@@ -54,6 +54,7 @@ class Program:
     staged_like: Function | None = None  # the staged form of the program that this one widens
     _staged: Function | None = field(default=None, init=False)
     _trace: Trace | None = field(default=None, init=False)  # the forward pass at the given point
+    _guarding: bool = field(default=False, init=False)  # a derivative is being taken
     _spare: dict[int, Native] = field(default_factory=dict, init=False)  # the copies that the last call was given
 
     @cached_property
@@ -73,9 +74,10 @@ class Program:
         """Those of one call. What does not change is copied anew, unless the function leaves its inputs alone."""
         arrays = [slot.array if slot.held else changes.get(i) for i, slot in enumerate(self.slots)]
         kept = [i for i, array in enumerate(arrays) if array is None]
-        if kept and (self.overwrites or not all(i in self._spare for i in kept)):
+        anew = self.overwrites or self._guarding
+        if kept and (anew or not all(i in self._spare for i in kept)):
             fresh = copies([self.slots[i] for i in kept], [self.values[i] for i in kept])
-            self._spare = ({} if self.overwrites else self._spare) | dict(zip(kept, fresh, strict=True))
+            self._spare = ({} if anew else self._spare) | dict(zip(kept, fresh, strict=True))
         for i in kept:
             arrays[i] = self._spare[i]
         return arrays
@@ -100,7 +102,7 @@ class Program:
                 undo.enter_context(self.state.widened())
             for position in self.held:
                 slot = self.slots[position]
-                if position in changes or self.overwrites:
+                if position in changes or self.overwrites or self._guarding:
                     undo.callback(slot.adapter.assign, slot.array, self.values[position])
                 if position in changes:
                     slot.adapter.assign(slot.array, changes[position])
@@ -158,12 +160,14 @@ class Program:
         cotangents: list[Native],
         active: Sequence[int],
         read: Callable[[Mapping[int, Native | None], list[bool], list[Native] | None], T],
+        *,
+        inspect: bool = False,
     ) -> T:
-        """`read(gradients by position, which outputs carry one, the outputs if they were computed)`."""
+        """`read(gradients by position, which outputs carry one, the outputs if they are to be `inspect`ed)`."""
 
         def backward(arrays: list[Native]) -> T:
             if self.rules is not None:
-                outputs = self._before_rule(arrays)
+                outputs = self._before_rule(arrays, keep=inspect)
                 return read(self.rules.pull(arrays, active, cotangents, self.packed), [True] * len(cotangents), outputs)
             reusable = self.adapter.pulls_again and not changes and list(active) == self.checked
             trace = self._trace if reusable else None
@@ -185,26 +189,25 @@ class Program:
 
         return self._on_own_copies(forward, changes)
 
-    def _before_rule(self, arrays: list[Native]) -> list[Native] | None:
+    def _before_rule(self, arrays: list[Native], *, keep: bool = False) -> list[Native] | None:
         """Run the function at the same point first, since a rule may read what it cached, as a layer's does."""
         if self.rules is None or self.rules.paired or not self.rules.portable:
             return None
         self.budget.spend()
-        own = [
-            a if slot.held else copy
-            for slot, a, copy in zip(self.slots, arrays, copies(self.slots, arrays), strict=True)
-        ]
-        outputs = [(adapters.owner(y) or self.adapter).dense(y) for y in self.function(own)]
+        if self.overwrites:
+            triples = zip(self.slots, arrays, copies(self.slots, arrays), strict=True)
+            arrays = [array if slot.held else copy for slot, array, copy in triples]
+        outputs = self.function(arrays)
         self.state.rewind()
-        return outputs
+        return [(adapters.owner(y) or self.adapter).dense(y) for y in outputs] if keep else None
 
     def _on_own_copies(self, action: Callable[[list[Native]], T], changes: Changes) -> T:
         """A derivative's code may write into the inputs where the function does not, as kernels do to save memory."""
-        before, self.overwrites = self.overwrites, True
+        self._guarding = True
         try:
             return self._adapting(action, changes)
         finally:
-            self.overwrites, self._spare = before, {}
+            self._guarding, self._spare = False, {}
             self.state.rewind()
 
     def aliased(self) -> "Program | None":

@@ -253,7 +253,8 @@ class Subject:
             ]
         if span is not None and self.is_large and self.program.rules is None:  # only the span's part is then of use
             frozen = set(self.inputs).difference(self.inputs_in(span))
-        active = [self._positions[port] for port in self.inputs if port not in frozen]
+        left_out = set(frozen)
+        active = [position for port, position in self._positions.items() if port not in left_out]
 
         def read(found: Mapping[int, Native | None], tracked: list[bool], outputs: list[Native] | None) -> Pulled:
             gradients = [found.get(self._positions[port]) for port in self.inputs]
@@ -267,7 +268,9 @@ class Subject:
             )
 
         def backward() -> Pulled:
-            return self.program.pull(self._changes(point, span or self.everything), given, active, read)
+            return self.program.pull(
+                self._changes(point, span or self.everything), given, active, read, inspect=inspect
+            )
 
         return backward() if point is None else self._beyond(backward)
 
