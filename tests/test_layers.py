@@ -24,7 +24,6 @@ COMPUTED = {
     "gradvet/adapters/catalog": "an adapter's catalog",
     "gradvet/adapters/jax_catalog": "JAX's namespaces",
     "gradvet/adapters/storage": "an adapter's storage",
-    "gradvet/subject/targets": "an adapter's copier of modules",
     "gradvet/reports/json": "a module of reports",
     "gradvet/runners/parcel": "the user's modules",
     "gradvet/runners/cli/targets": "the user's modules",

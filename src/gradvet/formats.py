@@ -35,6 +35,17 @@ FORMATS = {
     "complex32": FLOAT16,
 }
 
+KINDS = {"f": "float", "fp": "float", "bf": "bfloat", "c": "complex", "i": "int", "u": "uint"}
+NICKNAMES = {"half": "f16", "float": "f32", "single": "f32", "double": "f64", "int": "i64", "long": "i64"}
+
+
+def spelled_out(text: str) -> str:
+    """`float32` for `f32`, `fp32`, `Float32`, `single` or `torch.float32`. It need not be a dtype that exists."""
+    name = text.strip().lower().rpartition(".")[2]
+    name = NICKNAMES.get(name, name)
+    kind = name.rstrip("0123456789")
+    return KINDS.get(kind, kind) + name[len(kind) :]
+
 
 def is_complex(dtype: str) -> bool:
     return dtype.startswith("complex")

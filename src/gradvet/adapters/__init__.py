@@ -4,8 +4,9 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from ..terms import Native
 from .base import Adapter
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ ENTRY_POINTS = "gradvet.adapters"  # each is named after the framework's module,
 BUILT_IN = ("torch", "jax", "numpy", "tensorflow", "mlx", "autograd", "cupy")  # each has a module of its name here
 
 RECORDERS = {"torch": "torch_graph", "jax": "jax_graph"}  # by the adapter's name
+TRANSFERS = {"torch": "torch_transfer"}
 
 
 def _built_in(module: str) -> type[Adapter]:
@@ -49,6 +51,11 @@ def loaded(*, third_parties: bool = True) -> list[Adapter]:
 def recorder(adapter: Adapter) -> "Recorder | None":
     """A new adapter like this one that tapes each operator, if the framework has one."""
     return import_module(f".{RECORDERS[adapter.name]}", __name__).RECORDER() if adapter.name in RECORDERS else None
+
+
+def transfer(adapter: Adapter) -> Callable[[Any, Callable[[Native], Native]], Any] | None:
+    """What copies the framework's stateful modules with each array converted, if they can be copied."""
+    return import_module(f".{TRANSFERS[adapter.name]}", __name__).transferred if adapter.name in TRANSFERS else None
 
 
 _owners: dict[type, Adapter] = {}

@@ -2,33 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from .. import adapters
 from ..adapters.base import Adapter
-from ..formats import FORMATS, is_complex
+from ..formats import FORMATS, is_complex, spelled_out
 from ..terms import Native
 from ..vectors import host
 from . import tree
 from .call import Call, Parts
 
-ALIASES = {
-    "half": "float16",
-    "fp16": "float16",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "single": "float32",
-    "fp32": "float32",
-    "f32": "float32",
-    "double": "float64",
-    "fp64": "float64",
-    "f64": "float64",
-}
 COMPLEX = {"float64": "complex128", "float32": "complex64", "float16": "complex32"}
-TRANSFERS = {"torch": "torch_transfer"}  # by the adapter's name: the module that copies its stateful modules
 
 
 @dataclass(frozen=True)
@@ -59,9 +45,7 @@ def target(against: Any) -> Target:
     """Raises TypeError or ValueError. Whether a device is present shows only when an array is moved there."""
     if (text := _written(against)) is None:
         return Target(Call(against, ()).name, function=against)
-    name = text.rpartition(".")[2]
-    name = ALIASES.get(name, name)
-    if name in FORMATS:
+    if (name := spelled_out(text)) in FORMATS:
         return Target(name, dtype=FORMATS[name].name)
     if not name or name.startswith(("float", "bfloat", "int", "uint", "bool", "complex")):
         raise ValueError(f"against: {text!r} is not a device, nor one of float64, float32, float16 and bfloat16")
@@ -96,11 +80,10 @@ def elsewhere(parts: Parts, to: Target) -> Call:
     call = _with_arrays(parts, convert)
     if call.params is not None:
         raise TypeError(f"params: arrays that f closes over cannot be taken to {to.name}; pass the module itself as f")
-    if parts.adapter.name not in TRANSFERS:
+    if (transferred := adapters.transfer(parts.adapter)) is None:
         if any(slot.held for slot in parts.slots):
             raise TypeError(f"against: a {parts.adapter.name} module cannot be taken to {to.name}; give a copy that is")
         return call
-    transferred = import_module(f"{adapters.__name__}.{TRANSFERS[parts.adapter.name]}").transferred
     leaves = tree.leaves((call.f, call.args), ("call",), lambda value: adapters.owner(value) is not None)
     build = tree.builder((call.f, call.args), ("call",), {leaf.keys: i for i, leaf in enumerate(leaves)})
     f, args = build([transferred(leaf.value, convert) for leaf in leaves])

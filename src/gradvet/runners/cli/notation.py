@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...formats import FORMATS, is_complex
+from ...formats import FORMATS, is_complex, spelled_out
 
-KINDS = {"f": "float", "fp": "float", "bf": "bfloat", "c": "complex", "i": "int", "u": "uint"}
-NICKNAMES = {"half": "f16", "float": "f32", "single": "f32", "double": "f64", "int": "i64", "long": "i64"}
 WHOLE = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = ["float16", "bfloat16", "float32", "float64", "complex64", "complex128", *WHOLE, "bool"]
 ARRAY = re.compile(r"(?P<dtype>[A-Za-z_][\w.]*)\s*(?:[\[(](?P<shape>[^\[\]()]*)[\])])?\s*(?::(?P<range>.*))?", re.S)
@@ -36,12 +34,8 @@ def named(text: str, option: str) -> tuple[str, str]:
 
 
 def dtype_of(text: str) -> str | None:
-    """NumPy's name for `f32`, `fp32`, `Float32` or `torch.float32`."""
-    name = text.strip().lower().rpartition(".")[2]
-    name = NICKNAMES.get(name, name)
-    kind = name.rstrip("0123456789")
-    name = KINDS.get(kind, kind) + name[len(kind) :]
-    return name if name in DTYPES else None
+    """NumPy's name for it, if it is a dtype that an argument can have."""
+    return name if (name := spelled_out(text)) in DTYPES else None
 
 
 def literal(text: str) -> Any:
