@@ -1,6 +1,8 @@
 """Audits of real operators, through the command line."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -93,3 +95,14 @@ def test_the_jax_catalog_has_the_three_namespaces_and_nothing_that_touches_files
     names = set(jax_catalog.names())
     assert names >= {"numpy.hypot", "numpy.add", "nn.gelu", "scipy.special.erf", *jax_catalog.RECIPES}
     assert not names & {"numpy.save", "numpy.savez", "numpy.load", "numpy.fromfile", "numpy.set_printoptions"}
+
+
+def test_the_seed_fixes_the_samples_of_torch():
+    """OpInfo draws this operator's margin from Python's generator. Its import changes PyTorch's flags."""
+    code = """
+from gradvet.adapters.torch_catalog import samples
+for _ in range(2):
+    print([each.label for each in samples("nn.functional.cosine_embedding_loss", "cpu", "float32", "reverse", 1, 0)])
+"""
+    first, second = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert first == second and "margin" in first

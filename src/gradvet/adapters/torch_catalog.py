@@ -10,6 +10,7 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
 
+from . import flags
 from .catalog import Sample, Unsupported
 
 VERSION = str(torch.__version__)
@@ -55,7 +56,7 @@ def samples(name: str, device: str, dtype: str, mode: str, order: int, seed: int
         raise Unsupported("it has no forward mode")
     if order > 1 and not op.supports_gradgrad:
         raise Unsupported("it has no second derivative")
-    torch.manual_seed(seed)
+    flags.seed(seed)  # OpInfo draws from Python's and NumPy's generators too
     found = []
     for number, given in enumerate(islice(op.sample_inputs(device, kind, True, set_seed=False), LOOKED_AT)):
         sample = _sample(op, given, number)
