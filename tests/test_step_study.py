@@ -50,3 +50,12 @@ def test_a_lost_step_gives_nan_and_every_form_shows_it():
 def test_wrong_use_names_the_option(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))[:4]):
         step_study(np.sin, X, **options)
+
+
+@pytest.mark.parametrize("f", [np.sin, np.cumsum], ids=["few outputs change", "most do"])
+def test_the_compensated_sum_is_exact(f):
+    x, step = X[:50] * 10.0 ** np.linspace(3, -20, 50), 1e-9
+    high, low = (np.concatenate([[x[0] + side], x[1:]]) for side in (step, -step))
+    quotient = (math.fsum(f(high)) - math.fsum(f(low))) / (high[0] - low[0])
+    (row,) = step_study(f, x, vjp=lambda u, x: np.ones(50), steps=[step], indices=[0]).rows
+    assert row.compensated == abs(quotient - 1)

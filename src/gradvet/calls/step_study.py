@@ -14,7 +14,7 @@ from ..measure.columns import Columns, columns_of
 from ..measure.draws import Draws
 from ..measure.precision import precision_of
 from ..measure.slopes import Method
-from ..measure.sums import quotients
+from ..measure.sums import Sums
 from ..reports.step_study import Row, StepStudy
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
@@ -80,14 +80,13 @@ def step_study(
             raise ValueError("nothing to study: no entry of the inputs is finite")
         reference, truth = _truth(subject, places, draws)
         columns, size = list(columns_of(subject, draws, summed=True)), norm(truth)
+        studied = [(Sums(each), those) for each, those in zip(columns, places, strict=True) if len(those)]
         ladder = ladder or _decades(columns)
         budget.expected = budget.evaluations + len(ladder) * len(truth) * (1 + (side is Method.CENTRAL))
         budget.arm()
         with suppress(OutOfTime):
             for step in ladder:
-                found = [
-                    quotients(c, those, step, side) for c, those in zip(columns, places, strict=True) if len(those)
-                ]
+                found = [sums.quotients(those, step, side) for sums, those in studied]
                 rows.append(Row(step, *(norm(way - truth) / (size or 1.0) for way in np.concatenate(found).T)))
         dtype = max(subject.outputs, key=lambda port: port.format.eps).format.name
         complete = len(rows) == len(ladder)
