@@ -12,6 +12,7 @@ from .report import PlotData
 
 RED, BLUE, GREY = "#cf222e", "#0969da", "#8c959f"
 NOT_FINITE = "#8250df"
+PLAIN_TICKS = (-2, 4)  # powers of ten beyond which ticks share a factor, and so fit their margin
 LARGEST_DRAWN = 1e150  # matplotlib's ticks overflow near the end of float64's range
 
 
@@ -38,6 +39,7 @@ def _error_map(tiles: Sequence[Sequence[float]], shape: Sequence[int], axes: Any
     bar = axes.figure.colorbar(image, label="relative error" + " (purple: not finite)" * bool(np.isnan(errors).any()))
     bar.outline.set_visible(False)
     bar.ax.tick_params(labelsize=9)
+    bar.formatter.set_powerlimits(PLAIN_TICKS)
 
 
 def _pairs(pairs: Sequence[tuple[float, float]], axes: Any) -> None:
@@ -47,6 +49,7 @@ def _pairs(pairs: Sequence[tuple[float, float]], axes: Any) -> None:
         ends = [min(finite.min(), 0.0), max(finite.max(), 0.0)]
         axes.plot(ends, ends, color=GREY, linewidth=1, linestyle="--", label="a right gradient", zorder=0)
         axes.legend(frameon=False, fontsize=9)
+    axes.ticklabel_format(scilimits=PLAIN_TICKS)
     axes.set(xlabel="numeric", ylabel="analytic")
 
 

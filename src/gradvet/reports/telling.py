@@ -13,7 +13,7 @@ from .report import Finding, Input, Report
 from .words import LISTED, composed, entry, listed, number, relative
 
 IN_FULL = 2  # findings that the text spells out: each takes up to 7 of its 25 lines
-PLOTTED = 3  # findings that the page draws: each takes most of a second
+PLOTTED = 3  # findings that the page draws: each takes some tenths of a second
 GROUPS = 3  # lines for each sort of remark
 NEARBY = {True: "nearby points fail too", False: "nearby points pass: it is wrong only at this exact point"}
 
