@@ -125,3 +125,37 @@ def test_an_error_of_low_rank_is_not_put_in_a_region():
 
         (finding,) = gradvet.check(normed, x, vjp=padded).findings
         assert finding.region is None or "entry" not in finding.region
+
+
+X = np.linspace(-1, 2, 6)
+
+
+@pytest.mark.parametrize(
+    ("f", "rule", "word"),
+    [
+        (lambda x: (x * x).sum(), {"grad": lambda x: 2 * x.ravel()}, "reshape"),
+        (lambda x: x[0] ** 2, {"jac": lambda x: np.diag(2 * x.ravel())[:, :3]}, "transpose"),
+    ],
+)
+def test_a_wrong_shape_is_not_put_down_to_broadcasting_alone(f, rule, word):
+    assert word in str(gradvet.check(f, X.reshape(2, 3), **rule))
+
+
+@pytest.mark.parametrize("call", [gradvet.check, gradvet.check_elements])
+def test_a_rule_that_returns_nothing_is_not_told_to_look_for_detach(call):
+    text = str(call(np.sum, X, grad=lambda x: None))
+    assert "is a return missing" in text and "detach" not in text
+    assert "detach" in str(call(lambda x: x.detach().sum() + 0 * x.sum(), randn(6)))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16"])
+@pytest.mark.parametrize("option", ["vjp", "jvp"])
+def test_swapped_arguments_get_a_hint_and_a_wrong_formula_does_not(option, dtype):
+    (swapped,) = gradvet.check(np.sin, X.astype(dtype), **{option: lambda x, u: u * np.cos(x)}).findings
+    (wrong,) = gradvet.check(np.sin, X.astype(dtype), **{option: lambda u, x: u * np.sin(x)}).findings
+    assert f"It is called as {option}(" in swapped.hint and not wrong.hint
+
+
+def test_a_zero_at_one_point_alone_is_not_told_to_look_for_detach():
+    (finding,) = gradvet.check(lambda x: torch.where(x == 0, 0, x), torch.tensor(0.0)).findings
+    assert (finding.cause, finding.nearby, finding.hint) == ("missing", False, "")

@@ -13,6 +13,7 @@ from ..terms import Cause
 from ..vectors import host
 from .box import Box
 from .diagnosis import Diagnosis
+from .linearity import is_nonlinear
 from .operator import blame
 from .pictures import Pictures, drawn, tiled
 
@@ -27,6 +28,7 @@ class Explanation:
     region: str | None = None  # completes "the gradient is wrong in"
     operator: str | None = None
     pictures: Pictures | None = None
+    nonlinear: bool = False  # a hand-written rule is not linear in its cotangent or tangent
 
 
 def _non_finite(inquiry: Inquiry, fault: Fault) -> Explanation:
@@ -77,4 +79,5 @@ def explain(inquiry: Inquiry, fault: Fault) -> Explanation:
         told = _diagnosed(inquiry, fault)
     else:
         told = _non_finite(inquiry, fault) if fault.cause is Cause.NON_FINITE else Explanation(fault)
-    return replace(told, operator=blame(inquiry, fault))
+    nonlinear = told.fault.cause in (Cause.UNKNOWN, Cause.REGION) and is_nonlinear(inquiry)
+    return replace(told, operator=blame(inquiry, fault), nonlinear=nonlinear)

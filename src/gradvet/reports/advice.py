@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..checks.outcome import Obstacle
+from ..subject.program import Program
 from ..terms import Breach, Cause
 from .report import Finding
 
@@ -20,7 +21,9 @@ class Term(NamedTuple):
 
 STRIDES = "Does the backward pass assume contiguous memory? Use the strides, or make a contiguous copy."
 TERMS = {
-    Breach.SHAPE: Term("returns the wrong shape", "Sum over the axes that were broadcast, and keep those of length 1."),
+    Breach.SHAPE: Term(
+        "returns the wrong shape", "Is a reshape or a transpose missing, or a sum over the axes that were broadcast?"
+    ),
     Breach.OVERWRITE: Term(
         "writes into its cotangent",
         "Write into a new array. If it is meant, check lambda *a: f(*a) * 1, which hands it a copy.",
@@ -77,9 +80,19 @@ IN_FLOAT64 = {
 }
 
 CUT_OFF = "nothing carries a gradient here: look for detach or stop_gradient. If it is meant, leave this out of wrt="
+LEFT_OUT = "your derivative gives None or zero here: is a return missing? If it is meant, leave this out of wrt="
+NOT_LINEAR = {
+    "reverse": "vjp is not linear in its first argument. It is called as vjp(cotangent, *args): are those swapped?",
+    "forward": "jvp is not linear in its first argument. It is called as jvp(tangent, *args): are those swapped?",
+}
 CUT_ABOVE = "the derivative's own code carries no gradient: look for detach, no_grad or once_differentiable in it"
 NESTED_JVP = "if f uses a torch.autograd.Function: in forward over forward, PyTorch takes its jvp for a constant"
 UNREAD = "its numbers go unchecked until every shape is right"
+
+
+def cut_off(program: Program) -> str:
+    """Of an input that gets no derivative."""
+    return LEFT_OUT if program.rules is not None else CUT_ABOVE if program.inner else CUT_OFF
 
 
 def steady(size: float) -> str:

@@ -10,7 +10,7 @@ from ..formats import FLOAT32, FLOAT64
 from ..measure.precision import precision_of
 from ..subject.port import Port
 from ..terms import Breach, Cause, Verdict
-from .advice import CUT_ABOVE, CUT_OFF, IN_FLOAT64, NESTED_JVP, REASONS, TERMS, UNREAD, steady
+from .advice import IN_FLOAT64, NESTED_JVP, NOT_LINEAR, REASONS, TERMS, UNREAD, cut_off, steady
 from .report import Finding, Input, PlotData, Report
 from .words import counted
 
@@ -82,8 +82,9 @@ def _cut(finding: Finding, outcome: Outcome, port: Port) -> str:
     """A hint at where the derivative may have been cut off."""
     if outcome.subject.program.adapter.name == "torch" and finding.mode == "forward" and "forward" in finding.inner:
         return NESTED_JVP
-    if outcome.standings[port].unreached or (finding.cause is Cause.MISSING and finding.region is None):
-        return CUT_ABOVE if finding.inner else CUT_OFF
+    all_missing = finding.cause is Cause.MISSING and finding.region is None and finding.nearby is not False
+    if outcome.standings[port].unreached or all_missing:
+        return cut_off(outcome.subject.program)
     return ""
 
 
@@ -96,7 +97,7 @@ def _finding(inquiry: Inquiry, port: Port, fault: Fault) -> Finding:
     if (drawn := told.pictures) is not None:
         pairs = [(analytic / fault.unit, numeric / fault.unit) for analytic, numeric in drawn.pairs]
         finding = replace(finding, pictures=PlotData(drawn.error_map, pairs, drawn.steps))
-    return replace(finding, hint=_cut(finding, inquiry.outcome, port))
+    return replace(finding, hint=NOT_LINEAR[finding.mode] if told.nonlinear else _cut(finding, inquiry.outcome, port))
 
 
 def _slight(finding: Finding, port: Port) -> float:

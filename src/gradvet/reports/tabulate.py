@@ -6,12 +6,12 @@ import numpy as np
 
 from ..checks.elements import ElementCheck
 from ..checks.entries import Entries, State, relative
-from ..checks.outcome import Fault, Obstacle, worst
+from ..checks.outcome import Obstacle, Outcome, worst
 from ..checks.surroundings import ON_A_KINK
 from ..measure.cells import Host
 from ..subject.port import Port
 from ..terms import Cause, Verdict
-from .advice import CUT_OFF, REASONS
+from .advice import REASONS, cut_off
 from .assemble import stated
 from .elements import ElementReport, Stats
 from .report import Finding
@@ -63,12 +63,13 @@ def _causes(entries: Entries, places: Host) -> list[Cause]:
     return [named[i] for i in np.select(tests, range(len(tests)), len(tests))]
 
 
-def _findings(port: Port, entries: Entries, apart: Fault | None) -> list[Finding]:
+def _findings(port: Port, entries: Entries, outcome: Outcome) -> list[Finding]:
+    apart = outcome.standings[port].fault
     places = _worst_first(entries, entries.those(State.WRONG))[:MOST_FINDINGS]
     findings = []
     for place, cause in zip(places.tolist(), _causes(entries, places), strict=True):
         analytic, numeric, bar = entries.numbers(place)
-        hint = CUT_OFF if cause is Cause.MISSING and not entries.typical else ""
+        hint = cut_off(outcome.subject.program) if cause is Cause.MISSING and not entries.typical else ""
         if abs(analytic - entries.sharp[place]) <= entries.blur[place]:
             cause, hint = Cause.UNKNOWN, EXPLAINED
         detail = ("real part", "imaginary part")[place % 2] if port.parts == 2 else ""
@@ -117,7 +118,7 @@ def tabulate(name: str, done: ElementCheck, unchecked: dict[str, str]) -> Elemen
     stats = {port.path: _stats(port, entries) for port, entries in found.items()}
     findings = [stated(fault, outcome) for fault in outcome.faults]
     for port, entries in found.items():
-        findings += _findings(port, entries, outcome.standings[port].fault) if stats[port.path].failed else []
+        findings += _findings(port, entries, outcome) if stats[port.path].failed else []
     reasons = {
         p.path: _reason(e, done.request.steps[p] is not None) for p, e in found.items() if stats[p.path].undecided
     }
