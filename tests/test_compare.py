@@ -308,3 +308,20 @@ class TestReference:
     def test_a_hand_written_gradient(self):
         x = np.linspace(0.1, 1, 4)
         assert gradvet.check(lambda x: np.sin(x).sum(), x, grad=np.cos, reference=lambda x: torch.sin(x).sum())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("distance", [0.1, 0.01])
+def test_an_error_that_changes_with_the_point_is_not_noise(distance, dtype):
+    generator = torch.Generator().manual_seed(0)
+    target, away = torch.randn(2, 4, 6, generator=generator)
+    args = (target + distance * away).to(dtype), target.to(dtype)
+
+    def loss(factor):
+        return lambda a, b: torch.nn.functional.mse_loss(a + (factor - 1) * (a - a.detach()), b)
+
+    def exact(a, b):
+        return loss(1)(a.double(), b.double())
+
+    assert gradvet.compare(loss(1), *args, against=exact)
+    assert gradvet.compare(loss(-1), *args, against=exact).verdict == "fail"

@@ -19,6 +19,8 @@ from .inquiry import Inquiry
 from .outcome import Fault, Obstacle, Settings
 from .pursuit import shaped
 
+SHARP = 1e-5  # a resolution that comparing single outputs would not improve on
+
 
 def _non_finite(inquiry: Inquiry, port: Port, tangent: Vector, spoilt: Vector) -> None:
     """Outputs whose tangent is not finite: wrong if every entry that was looked at gives them a bounded slope."""
@@ -104,7 +106,7 @@ def check(subject: Subject, settings: Settings) -> Inquiry:
         for port in filter(inquiry.is_open, subject.inputs):
             if inquiry.standings[port].zero:
                 zeros.check(inquiry, port)
-            elif not inquiry.reached(port, inquiry.sharp(port)):
+            elif not inquiry.reached(port, SHARP):
                 _entry_by_entry(inquiry, port)
         conclude(inquiry)
     except WrongShape as error:

@@ -87,7 +87,9 @@ class Referee:
             return self._blamed(found)
         if found.undefined:
             return Ruling(Verdict.INCONCLUSIVE, detail="it is NaN where f is finite, so there is nothing to compare")
-        if measured.zero:
+        if measured.zero:  # or the gradient is real, and only as small as a spacing in the inputs makes it
+            if found.mode != VALUE and measured.size and (blamed := self._blamed(found)).wrong is not None:
+                return blamed
             return Ruling(Verdict.PASS)
         resolution, required = measured.bound / measured.norm, self._required(found)
         if found.mode == VALUE:  # a lone value, such as a sum, may lie near zero by chance

@@ -16,7 +16,8 @@ from .precision import Precision, precision_of
 from .rays import doubles
 
 NEAR = 4  # pairs of opposite points a few roundings away; each crosses a kink within rounding's reach 9 times in 10
-FAR = 6  # points at which every rounding falls differently
+FAR = 4  # pairs of opposite points at which every rounding falls differently
+MARGIN = 12  # on an estimate of the noise that has only a few degrees of freedom
 ROUND = 64.0  # multiples of a half up to this may be a function's own thresholds, as 6 is for relu6
 
 Quantity = Callable[[Subject, Vector, float], Host]
@@ -75,7 +76,7 @@ class Jitters:
         return self._points(np.where((np.abs(self.x) <= ROUND) & (self.x % 0.5 == 0), 0.0, shift))
 
     def far(self, index: int) -> list[Vector]:
-        return self._points(self._signed(len(self.x), NEAR + index) * far_step(self.precision))
+        return self._points(self._signed(len(self.x), NEAR + index // 2) * (-1) ** index * far_step(self.precision))
 
 
 class Gap:
@@ -99,14 +100,26 @@ class Gap:
                 lasting = np.fmin(lasting, np.maximum((own - other) * np.sign(self.difference), 0.0))
                 sway = np.maximum(sway, finite(np.maximum(np.abs(own - self.own), np.abs(other - self.other))))
         far, wander = [], np.zeros((2, len(self.own)))
-        for index in range(FAR):
+        for index in range(2 * FAR):
             with suppress(Outside):
                 own, other = self._at(self.jitters.far(index), RESCALE ** (index % 3))
-                far.append(finite(own - other))
+                far.append((finite(own - other), finite(other)))
                 wander = np.maximum(wander, finite(np.abs([own - self.own, other - self.other])))
         if len(far) < 2:
             return Rounding(sway * 0, lasting, sway, wander)
-        return Rounding(_deviation(np.array(far), trimmed=self.jitters.precision.half), lasting, sway, wander)
+        gaps, others = np.array(far).swapaxes(0, 1)
+        return Rounding(_noise(gaps, others, trimmed=self.jitters.precision.half), lasting, sway, wander)
+
+
+def _noise(gaps: Host, others: Host, *, trimmed: bool) -> Host:
+    """A real error changes from point to point too, but smoothly, so that it cancels in a pair, or in proportion."""
+    noise = _deviation(gaps, trimmed=trimmed)
+    if len(gaps) < 2 * FAR:
+        return noise
+    shape = finite(others / np.abs(others).max(0))
+    unexplained = gaps - shape * finite((gaps * shape).sum(0) / (shape * shape).sum(0))
+    smooth = (_deviation(rest, trimmed=False) for rest in (gaps[::2] / 2 + gaps[1::2] / 2, unexplained))
+    return np.minimum(noise, MARGIN * np.minimum(*smooth))
 
 
 def _deviation(samples: Host, *, trimmed: bool) -> Host:

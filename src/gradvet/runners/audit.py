@@ -26,10 +26,11 @@ from ..reports.edges import Edges
 from ..reports.report import Report
 from ..reports.status import Status, verdict_of
 from ..reports.words import described
+from ..subject.call import NothingToCheck
 from .isolation import Lost
 from .journal import Journal
 from .parallel import Placement, Runner
-from .trial import IDLE, confirmed, summary
+from .trial import confirmed, summary
 
 TIMEOUT = 600.0  # seconds for all the samples of one operator in one setting, its compilation included
 
@@ -89,7 +90,7 @@ class Auditor:
 
 
 def _without_verdict(operator: str, setting: Setting, error: Exception, sample: Sample | None = None) -> Entry:
-    status = Status.SKIPPED if is_lacking(error) or str(error).startswith(IDLE) else Status.RAISED
+    status = Status.SKIPPED if is_lacking(error) or isinstance(error, NothingToCheck) else Status.RAISED
     return Entry(operator, setting, status, described(error), sample.label if sample else "")
 
 

@@ -17,12 +17,12 @@ from ..reports.edges import Edges
 from ..reports.report import Report
 from ..reports.status import Status
 from ..subject import tree
+from ..subject.call import NothingToCheck
 from ..subject.state import World
 from ..terms import Verdict
 from .space import Point, Space
 
 RESEED = 1_000_003  # between the seeds of the opinions: far from the next seeds that a user would try
-IDLE = "nothing to check"  # how a check refuses a call without floating entries, in its inputs or its outputs
 
 Judged = TypeVar("Judged", Report, Edges)
 
@@ -66,7 +66,7 @@ def is_idle(error: Exception, args: tuple[Any, ...]) -> bool:
     """Whether `error` only says that there is nothing to check, because of an array without entries."""
     arrays = [(adapters.owner(leaf.value), leaf.value) for leaf in tree.leaves(args, ("args",))]
     empty = any(adapter is not None and 0 in adapter.shape(array) for adapter, array in arrays)
-    return empty and isinstance(error, ValueError) and str(error).startswith(IDLE)
+    return empty and isinstance(error, NothingToCheck)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,10 @@ from .tree import Keys, Leaf
 OPAQUE = "it is inside an object that is not a known container"
 
 
+class NothingToCheck(ValueError):
+    """The call has no floating entries in its inputs, or none in its outputs."""
+
+
 @dataclass(frozen=True)
 class Call:
     """What the user wrote, as far as it says which function is meant, and where."""
@@ -223,7 +227,9 @@ class Parts:
                 self.unchecked[slot.path] = f"{slot.dtype} is too coarse for differences"
         if not chosen:
             hint = ". Convert an integer array to floats to check it" * any("int" in slot.dtype for slot in self.slots)
-            raise ValueError("nothing to check: args and params hold no floating-point array with entries in it" + hint)
+            raise NothingToCheck(
+                "nothing to check: args and params hold no floating-point array with entries in it" + hint
+            )
         return chosen
 
     def _keep(self, positions: list[int], kept: list[int], reason: str) -> list[int]:

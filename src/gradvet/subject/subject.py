@@ -14,6 +14,7 @@ from ..budget import OutOfTime
 from ..formats import FLOAT64, is_complex
 from ..terms import Native, Vector
 from ..vectors import beside, embedded, host, joined, namespace, peak
+from .call import NothingToCheck
 from .domain import Domain, widened
 from .port import Port, ports
 from .program import Program
@@ -67,7 +68,7 @@ class Subject:
 
     def _first_outputs(self, outputs: list[Native]) -> list[Port]:
         if not outputs:
-            raise ValueError("nothing to check: f returns no floating-point array or number")
+            raise NothingToCheck("nothing to check: f returns no floating-point array or number")
         dense = [port.adapter.dense(port.like) for port in ports((("",), y) for y in outputs)]
         paths = self.program.output_paths
         return ports(((paths[i] if i < len(paths) else f"output[{i}]",), y) for i, y in enumerate(dense))
