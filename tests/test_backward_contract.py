@@ -255,3 +255,12 @@ class TestHigherOrders:
 def test_a_backward_pass_is_linear_in_its_cotangent(limit):
     report = fails(custom(torch.sin, lambda u, x: u.clamp(-limit, limit) * x.cos()), randn(4, 5))
     assert report.findings[0].breach == "nonlinear"
+
+
+def test_a_tangent_rule_adds_up_over_the_inputs():
+    def first_only(tangents, a, b):
+        return tangents[0] * b if tangents[0].any() else a * tangents[1]
+
+    a, b = normal(2, 6)
+    passes(np.multiply, a, b, jvp=lambda tangents, a, b: tangents[0] * b + a * tangents[1])
+    assert fails(np.multiply, a, b, jvp=first_only).findings[0].breach == "nonlinear"

@@ -35,6 +35,11 @@ def test_a_padding_row_under_normalize(dtype):
     fails(lambda x: F.normalize(off(x, 0.5)), x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, f32, bf16])
+def test_a_function_that_vanishes_faster_than_the_step(dtype):
+    assert check(lambda x: x.relu() ** 2, torch.zeros(4, 6, dtype=dtype)).verdict != "fail"
+
+
 def test_an_ill_conditioned_matrix():
     def gradient(a, spoilt):
         found = np.linalg.inv(a).T.copy()
@@ -84,6 +89,15 @@ def test_at_an_optimum_the_bound_is_absolute():
 
     assert passes(loss, best, grad=lambda w: 2 * design.T @ (design @ w - target)).inputs[0].bound < 1e-3
     fails(loss, best, grad=lambda w: 2 * design.T @ design @ w)
+
+
+@pytest.mark.parametrize(("dtype", "distance"), [(torch.float64, 1e-8), (f32, 0.01), (bf16, 0.1)])
+@pytest.mark.parametrize("loss", [F.l1_loss, torch.dist])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_missing_gradient_close_to_a_sharp_optimum(seed, loss, dtype, distance):
+    target = randn(4, 6, seed=seed)
+    x = (target + distance * randn(4, 6, seed=seed + 9)).to(dtype)
+    fails(lambda x: loss(x.detach(), target.to(dtype).to(x)) + 0 * x.sum(), x)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -22,6 +22,12 @@ def test_a_constant_subgradient_is_right_at_the_kink():
     passes(lambda x: np.maximum(x, 0), np.zeros(3), vjp=lambda u, x: u / 2)
 
 
+def test_a_zero_gradient_cannot_hide_among_many_kinks():
+    image = randn(8, 8).round()
+    passes(lambda x: x.diff().abs().sum(), image)
+    fails(lambda x: x.detach().diff().abs().sum() + 0 * x.sum(), image)
+
+
 def test_a_median_may_share_its_gradient_among_a_tie():
     assert check(np.median, np.array([1.0, 2, 2, 2, 5]), grad=np.array([0, 1, 1, 1, 0]) / 3).verdict != "fail"
 

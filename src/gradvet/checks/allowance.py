@@ -1,10 +1,11 @@
 """How large a residual an error of accepted size can give along a direction."""
 
+from ..formats import FLOAT16
 from ..measure.claims import Claim
 from ..measure.scales import Scale
 from ..subject.port import Port
 from ..terms import Vector
-from ..vectors import dot, norm, total
+from ..vectors import at_least, dot, indicator, norm, peak, total
 from .dust import is_stationary
 from .inquiry import Inquiry
 from .noise import ALIGNED, NOISE_MARGIN
@@ -15,6 +16,14 @@ def entry_noise(inquiry: Inquiry, port: Port) -> Vector | float:
     return 0.0 if inquiry.neighbours is None else NOISE_MARGIN * inquiry.neighbours.error[port.span]
 
 
+def _underflow(claim: Claim, port: Port, dx: Vector) -> float:
+    """The gradient's dtype holds nothing finer than its least. A zero may have been flushed before it was scaled up."""
+    if port.format is not FLOAT16:
+        return port.format.least * claim.unit * total(abs(dx))
+    scaled = indicator(claim.gradient[port.span] == 0, dx) * peak(claim.cotangent)
+    return port.format.least * claim.unit * dot(abs(dx), at_least(scaled, 1.0))
+
+
 def allowance(inquiry: Inquiry, claim: Claim, port: Port, dx: Vector, share: float = 1.0) -> float:
     """Along `dx`, if no more than `share` of the error can lie along it."""
     xp, standard, scales = inquiry.subject.xp, inquiry.standard, inquiry.scales[port]
@@ -22,7 +31,7 @@ def allowance(inquiry: Inquiry, claim: Claim, port: Port, dx: Vector, share: flo
     if claim.beside is not None:  # this gradient may cancel to nothing, while its terms are as large as any
         slopes = slopes + abs(claim.beside.slopes[port.span]) * (claim.unit / claim.beside.unit)
     slopes = inquiry.free(port, slopes)
-    underflow = port.format.least * claim.unit * total(abs(dx))  # the gradient's dtype holds nothing finer
+    underflow = _underflow(claim, port, dx)
     if inquiry.standings[port].zero:
         return NOISE_MARGIN * norm(slopes) * length + underflow
     # Each bound is taken plainly, and with entries weighted by their scale: an error counts if either shows it.

@@ -14,7 +14,7 @@ from .other_points import is_on_a_jump, is_on_a_tie, is_within_a_spacing, kink_a
 from .outcome import Fault
 from .repeats import Repeated, repeated
 from .shorter_steps import from_jumps, shortest_witness
-from .witness import GROSS, LONG, LONGEST, SIGMAS, Dismissed, is_slopeless
+from .witness import FINEST, GROSS, LONG, LONGEST, SIGMAS, Dismissed, is_slopeless
 
 WORTH_REPEATING = 1.8  # a single reading's score from which the mean of several can reach SIGMAS
 
@@ -34,7 +34,7 @@ def clearest(
         return None
     for factor in (1 / ratio, ratio) if best.sigma > 3 * best.floor else (ratio, 1 / ratio):
         start = best
-        while best.score < 3 * SIGMAS and best.step * factor <= LONGEST:
+        while best.score < 3 * SIGMAS and inquiry.precision.format.eps * FINEST <= best.step * factor <= LONGEST:
             if best.score < WORTH_REPEATING and best.sigma < sharp * best.step:
                 return best
             other = line.at(best.step * factor)

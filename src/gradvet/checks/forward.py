@@ -1,6 +1,7 @@
 """The check of forward mode: the same probes, with the claim read from the outputs' side."""
 
 import math
+from contextlib import suppress
 
 from ..adapters.base import WrongShape
 from ..budget import OutOfTime
@@ -19,6 +20,7 @@ from .inquiry import Inquiry
 from .outcome import Fault, Obstacle, Settings
 from .pursuit import shaped
 
+APART = 0.05  # a relative difference between two sums of tangents that no format's rounding gives
 SHARP = 1e-5  # a resolution that comparing single outputs would not improve on
 
 
@@ -48,13 +50,33 @@ def _is_smooth(inquiry: Inquiry, port: Port, cotangent: Vector) -> bool:
     return third + fourth <= change / 4
 
 
+def _adds_up(inquiry: Inquiry, direction: Vector, summed: Vector, bulk: float) -> None:
+    """The tangent for all inputs at once must be the sum of theirs, unless f itself is not additive, as on a kink.
+
+    `bulk` is the sum of their weighted sizes.
+    """
+    subject, weights = inquiry.subject, inquiry.claim.cotangent
+    gap = norm(finite_part(subject.push(direction)[0] - summed) * weights)
+    if not gap > max(APART, inquiry.rtol) * bulk or not inquiry.is_repeatable():
+        return
+    scale = min(scales.typical for scales in inquiry.scales.values())
+    with suppress(Outside):
+        found = differences(subject, subject.everything, direction * (step := scale * inquiry.precision.step))
+        if norm((found.dy / step - summed) * weights) < gap / 4:
+            detail = "the tangent for all inputs at once is not the sum of those for each"
+            inquiry.fail(
+                Fault(subject, subject.inputs[0], cause=Cause.CONTRACT, detail=detail, breach=Breach.NONLINEAR)
+            )
+
+
 def _begin(inquiry: Inquiry) -> None:
     """One tangent per input gives the size of its gradient, and shows which outputs have no usable tangent."""
     subject, xp = inquiry.subject, inquiry.subject.xp
-    cotangent, sizes = random_cotangent(inquiry), []
+    cotangent, sizes, directions, summed, bulk = random_cotangent(inquiry), [], [], 0 * subject.y, 0.0
     for port in subject.inputs:
         scale = inquiry.scale(port)
         direction = inquiry.signed(port.size) * scale / power_of_two(peak(scale))
+        directions.append(direction)
         tangent, untracked = subject.push(inquiry.everywhere(direction, port))
         if 0 < len(untracked) < len(subject.outputs) and subject.program.order == 1:
             inquiry.outcome.unchecked |= {out.path: "it carries no tangent" for out in untracked}
@@ -65,10 +87,14 @@ def _begin(inquiry: Inquiry) -> None:
             _non_finite(inquiry, port, tangent, spoilt)
             inquiry.outcome.unchecked["output"] = "some entries have no finite slope"
             cotangent = cotangent * indicator(~spoilt, cotangent)
-        sizes.append(norm(finite_part(tangent) * cotangent) / (norm(direction) or 1.0))
+        size = norm(finite_part(tangent) * cotangent)
+        sizes.append(size / (norm(direction) or 1.0))
+        summed, bulk = summed + finite_part(tangent), bulk + size
     typical = joined([subject.zeros(port.size) + size for port, size in zip(subject.inputs, sizes, strict=True)])
     subject.budget.arm()
     inquiry.begin(ForwardClaim(subject, cotangent, typical))
+    if len(directions) > 1 and not inquiry.outcome.faults:
+        _adds_up(inquiry, joined(directions), summed, bulk)
 
 
 def _entry_by_entry(inquiry: Inquiry, port: Port) -> None:

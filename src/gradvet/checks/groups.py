@@ -50,7 +50,7 @@ def in_groups(inquiry: Inquiry, port: Port, ladder: Ladder, mask: Host | None, s
         return plain
     _from_the_sides(inquiry, port, ladder, goal)
     if (plain := float(ladder.bounds()[0])) <= goal:
-        inquiry.standings[port].one_sided = True
+        inquiry.standings[port].kinked = True
         if not inquiry.precision.half:
             inquiry.outcome.unchecked[port.path] = ONE_SIDED
         return plain

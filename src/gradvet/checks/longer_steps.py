@@ -55,7 +55,8 @@ def is_staircase(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
         # Past a kink the differences would have gone on growing.
         fine = 2 * first_move.sigma < abs(gap) * COARSEST_GRAIN or (inquiry.precision.half and first_move.step <= LONG)
         return jumped or (fine and before.sigma < 3 * first_move.sigma)
-    return jumped
+    # A claim of zero shows no kinks nearby. Past one the differences go on growing, as they do not past a rounding.
+    return jumped and (witness.analytic != 0 or before.sigma < abs(gap) * COARSEST_GRAIN)
 
 
 def is_saturated(line: Line, witness: Reading) -> bool:

@@ -54,7 +54,7 @@ def _all_at_once(inquiry: Inquiry, ports: list[Port]) -> None:
 
 def _by_twin(inquiry: Inquiry, ports: list[Port]) -> list[Port]:
     """The inputs that the same function in float64 settles."""
-    if not inquiry.precision.half and all(inquiry.standings[port].zero for port in ports):
+    if not inquiry.precision.half and all(zeros.is_ignored(inquiry, port) for port in ports):
         return []
     return twin.check(inquiry, ports, partial(elsewhere, inquiry))
 

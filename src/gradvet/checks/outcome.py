@@ -70,7 +70,7 @@ class Standing:
     bound: float = math.inf
     zero: bool = False  # its gradient is zero, or rounding error alone, so only `bound` means anything
     unreached: bool = False  # nothing carries a gradient to it
-    one_sided: bool = False  # the bound rests on probes to each side of the point
+    kinked: bool = False  # the function shows a kink at the point, though the gradients nearby may not
     fault: Fault | None = None
     obstacle: Obstacle | None = None  # stands in the way of a pass, whatever the bound
     suspected: Obstacle = Obstacle.NOISE  # the reason, if the bound is too coarse

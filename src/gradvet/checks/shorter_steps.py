@@ -8,7 +8,7 @@ from ..measure.line import Line
 from ..subject.subject import Outside
 from ..vectors import indicator, total
 from .inquiry import Inquiry
-from .witness import FRESH, LONG, SIGMAS, confirms, departs, is_slopeless
+from .witness import FINEST, FRESH, LONG, SIGMAS, confirms, departs, is_slopeless
 
 # A function that stops moving only at steps shorter than these is rounded inside; at longer ones, it is a staircase.
 GRAINS = {FLOAT64: 2.0**-20, FLOAT32: 2.0**-13.5}
@@ -94,7 +94,7 @@ def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float)
     plain = not line.stencil.side and (abs(witness.analytic) < 8 * abs(witness.numeric) or witness.frozen)
     if plain and least < step / 4 <= LONG / 4 and confirms(reading := line.at(least), gap):
         return None if reading is None or _is_trend_of_jumps(witness, reading) else reading
-    while (step := step / max(precision.ratio**1.5, 2.0)) >= precision.format.eps / 2**10:
+    while (step := step / max(precision.ratio**1.5, 2.0)) >= precision.format.eps * FINEST:
         if (reading := line.at(step)) is None and step >= precision.shortest:
             quietest = 0.0  # there is a pole or an edge within the step
             continue

@@ -56,7 +56,7 @@ def _by_sides(inquiry: Inquiry, port: Port) -> None:
 def check(inquiry: Inquiry) -> None:
     outcome = inquiry.outcome
     for port, standing in inquiry.standings.items():
-        unsure = outcome.verdict_of(port) is Verdict.INCONCLUSIVE or standing.one_sided
+        unsure = outcome.verdict_of(port) is Verdict.INCONCLUSIVE or standing.kinked
         if (unsure or ON_A_KINK in standing.skipped) and not outcome.faults:
             _together(inquiry, port)
         if unsure and not standing.fault and inquiry.kinks is None and port.size <= FEW_ENTRIES and inquiry.norm(port):

@@ -10,6 +10,7 @@ GROSS = 200  # a score at which a residual shows at steps far from the best one 
 FRESH = (0.77, 1.13, 0.87, 1.27, 0.69, 0.97, 1.21, 0.83, 1.07, 0.73, 0.92, 1.33)
 LONG = 0.25  # the longest step at which a function is expected to resemble its tangent
 LONGEST = 256.0  # the longest at all, for a linear one
+FINEST = 2.0**-10  # the shortest, in spacings of an entry's scale: only zeros and small entries can move so little
 COARSEST_GRAIN = 2.0**-5  # a step that crosses a rounding in any format
 
 

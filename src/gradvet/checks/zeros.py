@@ -22,6 +22,7 @@ from .surroundings import least_change, set_aside
 from .witness import LONG, SIGMAS, Dismissed
 
 FAR = 256.0  # a factor on an input's scale that lifts its effect out of the outputs' rounding
+MORE = 3  # probes after the first: four bound an error 50 times more finely than one
 STANDS_OUT = 4.0  # deviations by which an output's slope must exceed its error to be followed up
 
 
@@ -57,31 +58,33 @@ def _matched(inquiry: Inquiry, found: Differences, counted: Vector) -> Vector | 
     return chosen * xp.sign(finite_part(found.dy)) * abs(inquiry.signed(scores.shape[0]))
 
 
-def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: float) -> Fault | Reading | None:
-    """A fault, or the reading that showed none, or None if the step is of no use."""
+def _lines(inquiry: Inquiry, plain: Line, found: Differences) -> list[Line]:
+    """The line under a cotangent that matches the outputs' slopes, if some stand out, and as it is."""
+    claim, lines = plain.claim, [plain]
+    if claim is inquiry.claim and inquiry.takes_cotangents and found.dy.shape[0] > 1:
+        cotangent = _matched(inquiry, found, indicator(claim.weights != 0, found.dy))
+        if cotangent is not None:
+            lines.insert(0, Line(finite_claim(inquiry.subject, cotangent, claim), plain.port, plain.direction))
+    return lines
+
+
+def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: float) -> Reading | None:
+    """None if the step is of no use. A fault is recorded in the inquiry."""
     try:
         found = differences(inquiry.subject, port.span, direction * step)
     except Outside:
         return None
-    reading = read(claim, found, step)
-    lines = [Line(claim, port, direction)] if reading.score > SIGMAS / 2 else []
-    if claim is inquiry.claim and inquiry.takes_cotangents and found.dy.shape[0] > 1:
-        cotangent = _matched(inquiry, found, indicator(claim.weights != 0, direction))
-        if cotangent is not None:
-            lines.insert(0, Line(finite_claim(inquiry.subject, cotangent, claim), port, direction))
-    for line in lines:
-        if read(line.claim, found, step).score > SIGMAS / 2:
-            if set_aside(inquiry, port):
-                return _probe(inquiry, claim, port, direction * indicator(inquiry.scale(port) > 0, direction), step)
-            if isinstance(result := examine(inquiry, line, step), Fault):
-                return result
-            if (
-                result is Dismissed.FAINT
-                and inquiry.standings[port].zero
-                and not reading.rough
-                and reading.score > SIGMAS / 1.5
-            ):
-                inquiry.standings[port].obstacle = Obstacle.NOISE
+    reading, standing = read(claim, found, step), inquiry.standings[port]
+    for line in _lines(inquiry, Line(claim, port, direction), found):
+        if (reading if line.claim is claim else read(line.claim, found, step)).score <= SIGMAS / 2:
+            continue
+        if set_aside(inquiry, port):
+            return _probe(inquiry, claim, port, direction * indicator(inquiry.scale(port) > 0, direction), step)
+        if isinstance(result := examine(inquiry, line, step), Fault):
+            inquiry.fail(result)
+            break
+        if result is Dismissed.FAINT and standing.zero and not reading.rough and reading.score > SIGMAS / 1.5:
+            standing.obstacle = Obstacle.NOISE
     return reading if reading.valid else None
 
 
@@ -94,48 +97,95 @@ def _still(inquiry: Inquiry, port: Port, shift: Vector, claim: Claim) -> bool:
         return False
 
 
+def is_ignored(inquiry: Inquiry, port: Port) -> bool:
+    """Whether an input's gradient is zero, and the function stays exactly as it is when the input moves."""
+    if not inquiry.standings[port].zero:
+        return False
+    return _still(
+        inquiry, port, inquiry.signed(port.size) * inquiry.scale(port) * inquiry.precision.step, inquiry.claim
+    )
+
+
+def _is_sloped(inquiry: Inquiry, port: Port, shortest: Reading) -> bool:
+    """Whether even the shortest step changes the function by more than its noise does."""
+    change = abs(shortest.numeric)
+    if change <= 2 * math.sqrt(total(inquiry.claim.grain)):
+        return False
+    if shortest.score > 2 * SIGMAS and not inquiry.norm(port):
+        return True
+    return all(change > 8 * least_change(inquiry, port) for _ in range(3))
+
+
+def _deviation(reading: Reading) -> float:
+    return max(reading.sigma, abs(reading.residual) / 3) / reading.step
+
+
+def _bound(inquiry: Inquiry, port: Port, pattern: Vector, readings: dict[tuple[Scale, float], Reading]) -> None:
+    """The absolute bound on a zero gradient, for a function that moves: by more probes at the best step."""
+    claim, standing = inquiry.claim, inquiry.standings[port]
+    if any(reading.rough for reading in readings.values()) and set_aside(inquiry, port) and inquiry.exhausted(port):
+        return  # it lies on a kink, where zero is one of many right gradients
+    (kind, step), shortest = min(readings.items(), key=lambda pair: pair[1].step)
+    while (
+        shortest.rough and standing.fault is None and step > inquiry.precision.shortest
+    ):  # finer than the steps so far
+        step = max(step / 32, inquiry.precision.shortest)
+        if (finer := _probe(inquiry, claim, port, pattern * inquiry.scale(port, kind), step)) is None:
+            break
+        if not finer.sigma < shortest.sigma / 2:  # it is noise
+            break
+        readings[kind, step] = shortest = finer
+        standing.kinked = True
+    if standing.fault is not None:
+        return
+    if _is_sloped(inquiry, port, shortest):
+        # Kinks were crossed, or the slope is real: the entries' own scale tells.
+        shift = pattern * inquiry.scale(port, Scale.OWN) * _steps(inquiry, port)[1][1]
+        if _still(inquiry, port, shift, claim):
+            _show_still(inquiry, port)
+            return
+        standing.obstacle = standing.obstacle if inquiry.kinks is not None else Obstacle.ROUGH
+    (kind, step), best = min(readings.items(), key=lambda pair: _deviation(pair[1]))
+    more = (
+        _probe(inquiry, claim, port, inquiry.signed(port.size) * inquiry.scale(port, kind), step) for _ in range(MORE)
+    )
+    deviations = [_deviation(reading) for reading in (best, *more) if reading is not None]
+    _show(inquiry, port, math.hypot(*deviations) / len(deviations) ** 0.5 * power.factor(len(deviations)))
+
+
+def _show(inquiry: Inquiry, port: Port, change: float) -> None:
+    """`change` is that of the weighted outputs per unit step, which would have been seen."""
+    bound = max(change / inquiry.scales[port].typical, 2 * inquiry.claim.norm(port))
+    inquiry.standings[port].bound = bound / inquiry.claim.unit
+
+
+def _show_still(inquiry: Inquiry, port: Port) -> None:
+    _show(inquiry, port, math.sqrt(total(inquiry.claim.grain)) / _steps(inquiry, port)[0][1] * power.factor(1))
+
+
 def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
-    """Move the entries whose gradient is zero, or all of them if it is only rounding error."""
-    claim, standing = claim or inquiry.claim, inquiry.standings[port]
-    whole = standing.zero or claim is not inquiry.claim
+    """Move the entries whose gradient is zero, or all of them if it is only rounding error, or if `claim` is given."""
+    claim, standing, steps = claim or inquiry.claim, inquiry.standings[port], _steps(inquiry, port)
+    whole, longest = standing.zero or claim is not inquiry.claim, steps[0][1]
     zero = None if whole else claim.gradient[port.span] == 0
     if zero is not None and not bool(zero.any()):
         return
     pattern = inquiry.signed(port.size)
     pattern = pattern if zero is None else pattern * indicator(zero, pattern)
-    (_, longest), readings = (steps := _steps(inquiry, port))[0], []
-    still = _still(inquiry, port, pattern * inquiry.scale(port) * longest, claim)
-    if inquiry.subject.is_large and not whole:
-        steps = steps[:1]
-    tries = [] if still else [(inquiry.scale(port, kind), step) for kind, step in steps]
-    others = [(scale, longest) for scale in _other_scales(inquiry, port)] if whole else []
-    for index, (scale, step) in enumerate(tries + others):
-        if index >= len(tries) and _still(inquiry, port, pattern * scale * step, claim):
-            continue
-        if isinstance(found := _probe(inquiry, claim, port, pattern * scale, step), Fault):
-            inquiry.fail(found)
-            return
-        readings += [found] if found is not None and index < len(tries) else []
-    if not standing.zero or claim is not inquiry.claim:
-        return
-    if any(reading.rough for reading in readings) and set_aside(inquiry, port) and inquiry.exhausted(port):
-        return  # it lies on a kink, where zero is one of many right gradients
-    if not still and _is_sloped(inquiry, port, readings):
-        # Kinks were crossed, or the slope is real: the entries' own scale tells.
-        still = _still(inquiry, port, pattern * inquiry.scale(port, Scale.OWN) * steps[1][1], claim)
-        standing.obstacle = standing.obstacle if still or inquiry.kinks is not None else Obstacle.ROUGH
-    deviations = [max(reading.sigma, abs(reading.residual) / 3) / reading.step for reading in readings]
-    if deviations := deviations + [math.sqrt(total(claim.grain)) / longest] * still:
-        bound = min(deviations) * power.factor(1) / inquiry.scales[port].typical
-        standing.bound = max(bound, 2 * claim.norm(port)) / claim.unit
-
-
-def _is_sloped(inquiry: Inquiry, port: Port, readings: list[Reading]) -> bool:
-    """Whether even the shortest step changes the function by more than its noise does."""
-    change = abs(min(readings, key=lambda reading: reading.step).numeric) if readings else 0.0
-    return change > 2 * math.sqrt(total(inquiry.claim.grain)) and all(
-        change > 8 * least_change(inquiry, port) for _ in range(3)
-    )
+    still, readings = _still(inquiry, port, pattern * inquiry.scale(port) * longest, claim), {}
+    for kind, step in [] if still else steps[:1] if inquiry.subject.is_large and not whole else steps:
+        if standing.fault is None and (
+            found := _probe(inquiry, claim, port, pattern * inquiry.scale(port, kind), step)
+        ):
+            readings[kind, step] = found
+    for scale in _other_scales(inquiry, port) if whole else ():
+        if standing.fault is None and not _still(inquiry, port, pattern * scale * longest, claim):
+            _probe(inquiry, claim, port, pattern * scale, longest)
+    if standing.zero and standing.fault is None and claim is inquiry.claim:
+        if still:
+            _show_still(inquiry, port)
+        elif readings:
+            _bound(inquiry, port, pattern, readings)
 
 
 def if_negligible(inquiry: Inquiry) -> None:

@@ -99,7 +99,7 @@ class Reading:
     dx: Vector
     analytic: float
     numeric: float
-    floor: float  # the standard deviation that rounding the outputs gives
+    floor: float  # the standard deviation that rounding the outputs gives, or the least that can be squared
     scatter: float  # the one that the differences show, if the outputs' errors are independent
     stencil: Stencil
     third: float  # the differences summed with their signs, which shows errors that line up
@@ -163,14 +163,13 @@ def read(claim: Claim, found: Differences, step: float, watched: Vector | None =
         hidden = math.sqrt(unmoved * lined_up) / 4
     else:
         hidden = total(subject.xp.sqrt(still)) / 4
+    rounding = math.hypot(math.sqrt(dot(claim.grain, moved) + unmoved), claim.eps * norm(change))
     return Reading(
         step,
         found.dx,
         analytic=total(claim.terms(found.dx, found.span)),
         numeric=total(change),
-        floor=ROUNDING
-        * math.sqrt(stencil.gain)
-        * math.hypot(math.sqrt(dot(claim.grain, moved) + unmoved), claim.eps * norm(change)),
+        floor=max(ROUNDING * math.sqrt(stencil.gain) * rounding, math.sqrt(subject.xp.finfo(change.dtype).tiny)),
         scatter=math.sqrt(stencil.variance(dot(third, third), dot(fourth, fourth))),
         stencil=stencil,
         third=total(third),
