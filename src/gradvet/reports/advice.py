@@ -36,8 +36,8 @@ TERMS = {
         "with none frozen",
     ),
     Breach.NONLINEAR: Term(
-        "is not linear in its cotangent",
-        "Is the cotangent or the gradient clipped, or rounded to a fixed grid?",
+        "is not linear",
+        "Is something clipped or rounded to a fixed grid, or is one part of a sum lost?",
         "scaled up",
     ),
     Breach.REPEAT: Term(
