@@ -243,3 +243,16 @@ def test_a_power_of_a_negative_number_has_no_slope_in_its_exponent():
     result = gradvet.edges(torch.pow, torch.tensor([0.7, 1.3]), torch.tensor(0.4))
     statuses = {point.label: point.status for point in result.points}
     assert statuses["args[0][0] = -1e+20, args[1] = -1e+20"] == "undecidable"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x.softmax(-1),
+        lambda x: torch.nn.functional.cross_entropy(x, torch.tensor([0, 1])),
+        lambda x: torch.nn.functional.layer_norm(x, (3,)),
+    ],
+)
+def test_derivatives_of_tied_entries_may_cancel_to_a_rounding(f, dtype):
+    assert gradvet.edges(f, torch.tensor([[0.7, 0.3, 0.1], [0.6, -0.5, -0.2]], dtype=dtype))

@@ -100,6 +100,14 @@ class Limits:
         low, high = np.quantile(self._nearby(spot, mode, spot.probe(way).own.direction, reach), [0.25, 0.75])
         return bool(gap < (high - low) / CLOSER)
 
+    def _cancels(self, spot: Spot, mode: str, way: Way, gap: float) -> bool:
+        """Whether the gap is the rounding of the derivatives of single entries, which a joint move adds up."""
+        if len(way) == 1:
+            return False
+        some = way[:: math.ceil(len(way) / NEARBY)]
+        terms = len(way) * np.mean([abs(spot.claim(mode, (site,), spot.here)) for site in some])
+        return bool(gap < NOISE * precision_of(spot.here).format.eps * terms < math.inf)
+
     def _nearby(self, spot: Spot, mode: str, direction: Host, reach: Host | None = None) -> list[float]:
         """The derivative along `direction` at points within `reach`: by default, just off every tie."""
         found, finest = [], spot.instruments.finest
@@ -141,6 +149,8 @@ class Limits:
             return found.undecided("f is not smooth, or too steep, in another entry")
         if not finite and self._jumps(spot):
             return found.undecided("an output of f jumps here, so its gradient is a convention")
+        if finite and self._cancels(spot, mode, way, gap):
+            return replace(found, status=Status.IMPRECISE, detail="their derivatives cancel, and leave this rounding")
         if plain and finite and self._is_rounding(spot, mode, way, gap):
             return replace(found, status=Status.IMPRECISE, detail="rounding the inputs changes it by more than this")
         if plain and is_borne_out(spot, mode, way, found.slope.value, gap):
