@@ -218,3 +218,24 @@ def test_every_form():
 def test_wrong_use_names_the_option(options, error, words):
     with pytest.raises(error, match=words):
         differentiate(np.sin, X, **options)
+
+
+@pytest.mark.parametrize("domain", [None, "positive"])
+@pytest.mark.parametrize("unit", [1.0, 1e9])
+@pytest.mark.parametrize("small", [1e-20, 1e-12, 1e-8, 1e-4])
+def test_an_entry_that_is_small_by_accident_gets_a_long_step(small, unit, domain):
+    def f(x):
+        assert domain is None or (x >= 0).all()
+        return np.exp(x / unit).sum()
+
+    x = np.array([small, 1.0])
+    found = differentiate(f, x * unit, domain=domain)
+    assert found.value * unit == pytest.approx(np.exp(x), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("small", [1e-20, 1e-12, 1e-8])
+def test_an_entry_near_the_end_of_the_domain_keeps_a_short_step(small):
+    x = np.array([small, 1.0])
+    assert differentiate(lambda x: np.log(x).sum(), x).value == pytest.approx(1 / x, rel=1e-9)
+    found = differentiate(lambda x: (x * np.log(x) + x).sum(), x)
+    assert (np.abs(found.value - (2 + np.log(x))) <= found.error).all()

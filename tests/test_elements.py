@@ -313,3 +313,33 @@ def test_every_form():
 def test_wrong_use_names_the_option(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         check_elements(torch.sin, drawn(0), **options)
+
+
+@pytest.mark.parametrize("loss", [torch.nn.functional.l1_loss, torch.dist])
+@pytest.mark.parametrize(
+    ("dtype", "distance"),
+    [(torch.float64, 1e-8), (torch.float64, 1e-11), (torch.float32, 1e-5), (torch.bfloat16, 0.02)],
+)
+def test_a_zero_gradient_does_not_pass_beside_a_sharp_optimum(loss, dtype, distance):
+    target, x = drawn(0, dtype), (drawn(0) + distance * drawn(1)).to(dtype)
+    assert check_elements(lambda x: loss(Scaled.apply(x, 0.0), target), x).verdict != "pass"
+
+
+@pytest.mark.parametrize("loss", [torch.nn.functional.l1_loss, torch.nn.functional.mse_loss, torch.dist])
+@pytest.mark.parametrize("dtype", DTYPES[:2])
+def test_a_zero_gradient_passes_at_the_optimum_itself(loss, dtype):
+    assert check_elements(lambda x: loss(x, drawn(0, dtype)), drawn(0, dtype))
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1.0, "pass"), (1.5, "fail")])
+def test_inputs_far_from_the_scale_of_f_are_decided_in_float32(factor, verdict):
+    def normalized(x):
+        return torch.nn.functional.normalize(Scaled.apply(x, factor))
+
+    def layer(x, scale):
+        return x + Scaled.apply(scale, factor) * x.tanh()
+
+    x = drawn(0, torch.float32)
+    assert check_elements(layer, x, torch.full((6,), 1e-4)).verdict == verdict
+    x[0] = 0
+    assert check_elements(normalized, x).verdict == verdict

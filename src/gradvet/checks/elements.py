@@ -111,7 +111,7 @@ class ElementCheck:
         places = entries.those(State.WAITING)
         budget.expected = budget.evaluations + columns.rounds(places) * (1 + (request.method is Method.CENTRAL))
         for chunk in columns.chunks(places, timed=request.timed):
-            entries.glance(columns, chunk, request.steps[port], request.method)
+            entries.glance(columns, chunk, request.steps[port], request.method, wary=request.tolerance is None)
             if self.subject.finite is not None:
                 cut = (entries.numeric[chunk] == 0) & (np.nan_to_num(entries.analytic[chunk], posinf=0, neginf=0) == 0)
                 entries.state[chunk[cut]], chunk = State.NOT_FINITE, chunk[~cut]

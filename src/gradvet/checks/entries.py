@@ -8,10 +8,11 @@ import numpy as np
 from ..measure.adaptive import balanced, slopes
 from ..measure.cells import Host
 from ..measure.columns import Columns
-from ..measure.slopes import BIASED, Method, Slopes, against, quotient
+from ..measure.slopes import BIASED, Method, Slopes, against, cones, quotient
 from .outcome import Fault, Obstacle
 
 CLEAR = 2.0  # error bars beyond which a disagreement is no accident of the bar's own estimate
+BLUNT = 4.0  # an error bar this far below the sides of a cone comes from steps that fit inside its tip
 
 
 class State(IntEnum):
@@ -59,6 +60,7 @@ class Entries:
     sharp: Host = field(init=False)
     blur: Host = field(init=False)  # the uncertainty of `sharp`
     rough: Host = field(init=False)  # where that is mostly not noise
+    cone: Host = field(init=False)  # the slope of the sides, where a quotient's step spans the tip of a cone
     zero: bool = False  # the gradient is zero, or rounding error alone
     fault: Fault | None = None  # the first that was confirmed
     obstacle: Obstacle | None = None  # the reason for the undecided entries, if it is not their uncertainty
@@ -67,6 +69,7 @@ class Entries:
         size = len(self.analytic)
         self.state, self.rough = np.zeros(size, np.int8), np.zeros(size, bool)
         self.numeric, self.uncertainty, self.sharp, self.blur = np.full((4, size), np.nan)
+        self.cone = np.zeros(size)
         self.zero = self.typical == 0
 
     def those(self, *states: State) -> Host:
@@ -96,9 +99,10 @@ class Entries:
 
     def shown(self, places: Host, resolution: float) -> Host:
         """Which are right to `resolution`. A zero gradient has no size, and has only to lie within the noise."""
-        bound = self.bound(places)
+        bound, blur, cone = self.bound(places), self.blur[places], self.cone[places]
         if self.zero:
-            return np.isfinite(bound) & (np.abs(self.sharp[places]) <= CLEAR * (self.blur[places] + self.size(places)))
+            resolved = np.isfinite(bound) & ((cone == 0) | (BLUNT * blur < cone))
+            return resolved & (np.abs(self.sharp[places]) <= CLEAR * (blur + self.size(places)))
         return np.isfinite(bound) & (bound <= resolution * self.size(places))
 
     def record(self, places: Host, shown: Slopes, sharp: Slopes) -> None:
@@ -106,10 +110,15 @@ class Entries:
         self.sharp[places], self.blur[places] = sharp.value[:, 0], sharp.error[:, 0]
         self.rough[places] = (sharp.bias > BIASED * sharp.noise)[:, 0]
 
-    def glance(self, columns: Columns, places: Host, step: float | None, method: Method) -> None:
-        """One quotient each. Where it agrees with the gradient, that shows its bias to be small."""
+    def glance(self, columns: Columns, places: Host, step: float | None, method: Method, *, wary: bool) -> None:
+        """One quotient each. Where it agrees with the gradient, that shows its bias to be small.
+
+        That is not so across the tip of a cone, which a `wary` glance looks for.
+        """
         steps = balanced(columns, places, 2 if method is Method.CENTRAL else 1) if step is None else places * 0 + step
         found = quotient(columns, places, steps, method)
+        if wary:
+            self.cone[places] = found.bias[:, 0] = cones(columns, places, steps, found, self.size(places) / BLUNT)
         self.record(places, found, found)
 
     def study(self, columns: Columns, places: Host, step: float | None, method: Method) -> None:

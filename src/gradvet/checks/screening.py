@@ -53,7 +53,7 @@ def screen(columns: Columns, entries: Entries, settles: Callable[[Host], Host], 
     on_trial = np.arange(len(places)) % (len(places) // TRIAL) == 0
     for part in (places[on_trial], places[~on_trial]):
         for chunk in columns.chunks(part, timed=timed):
-            entries.glance(columns, chunk, None, Method.FORWARD)
+            entries.glance(columns, chunk, None, Method.FORWARD, wary=False)
             entries.state[chunk[settles(chunk)]] = State.RIGHT
         if (entries.state[part] == State.RIGHT).mean() < PAYS:
             break

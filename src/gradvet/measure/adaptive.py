@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from ..vectors import host
 from .cells import Host
 from .columns import Columns
-from .scales import Scale
 from .slopes import BIASED, Method, Slopes, fit
 
 ATTEMPTS = 6  # steps that are tried after the first; together they span more than 20 orders of magnitude
@@ -42,28 +40,56 @@ def _first_step(columns: Columns, places: Host, stretch: float) -> Host:
     return balanced(columns, places, 4, stretch * shares)
 
 
-def _next_step(columns: Columns, places: Host, step: Host, found: Slopes, goal: Host) -> Host:
-    """Shorter where the bias is too large, longer where the noise is, and the same where neither is."""
-    noise, bias, scales = found.noise.max(1), found.bias.max(1), columns.scales
-    lost = np.isinf(bias)
+def _shorter(columns: Columns, places: Host, step: Host, found: Slopes, leaps: Host) -> Host:
+    """Where f `leaps`, the step spans all of its own scale, so a much shorter one is not yet too short."""
+    noise, bias = found.noise.max(1), found.bias.max(1)
+    shorter = step / np.where(leaps, RETREAT, np.clip((bias / noise) ** 0.2 * 2, 2, RETREAT))
     own = np.where(columns.x[places] == 0, np.inf, np.abs(columns.x[places])) * columns.precision.format.eps**0.2
-    shorter = np.where(lost, np.minimum(step / RETREAT, own), step / np.clip((bias / noise) ** 0.2 * 2, 2, RETREAT))
-    widest = host(scales.of(Scale.UNIT))[places] if Scale.UNIT in scales.choices else columns.scale[places]
-    usual = widest * columns.precision.format.eps**0.2  # the first step of an input that is not small by accident
-    longer = np.minimum(np.maximum(step * np.clip(np.fmax(4 * noise / goal, 2), None, 16), usual), LONGEST * widest)
-    chosen = np.where(bias > BIASED * noise, np.maximum(shorter, _shortest(columns, places)), np.maximum(longer, step))
-    return np.where(lost | (noise + bias > goal), chosen, step)
+    return np.maximum(np.where(np.isinf(bias), np.minimum(step / RETREAT, own), shorter), _shortest(columns, places))
 
 
-def _goal(columns: Columns, places: Host, found: Slopes, *, first: bool) -> Host:
+def _longer(columns: Columns, places: Host, step: Host, excess: Host) -> Host:
+    """For a noise that is `excess` times too large. The entry's own scale is used up first: log's domain ends there."""
+    longer = step * np.clip(np.fmax(4 * excess, 2), None, 16)
+    own, widest = LONGEST * columns.scale[places], columns.widest[places]
+    usual = widest * columns.precision.format.eps**0.2  # the first step of an entry that is not small by accident
+    beyond = np.minimum(np.maximum(longer, usual), LONGEST * widest)
+    return np.maximum(np.where(step < own / 2, np.minimum(longer, own), beyond), step)
+
+
+def _next_step(columns: Columns, places: Host, step: Host, found: Slopes, goal: Host, leaps: Host) -> Host:
+    """Shorter where the bias is too large, longer where the noise is, and the same where neither is."""
+    noise, bias = found.noise.max(1), found.bias.max(1)
+    shorter, longer = _shorter(columns, places, step, found, leaps), _longer(columns, places, step, noise / goal)
+    return np.where(np.isinf(bias) | (noise + bias > goal), np.where(bias > BIASED * noise, shorter, longer), step)
+
+
+def _largest(found: Slopes) -> Host:
+    return np.fmax.reduce(np.abs(found.value), 1)
+
+
+def _typical(columns: Columns, places: Host, found: Slopes) -> Host:
+    """The size of a typical slope. The outputs' swing overstates it if larger entries, or other inputs, cause that."""
+    swing, seen = columns.swing[columns.cell[places]], np.fmax.reduce(np.abs(found.value) - found.error, None)
+    return np.fmin(swing / columns.scale[places], np.fmax(seen, swing / columns.widest[places]))
+
+
+def _goal(columns: Columns, typical: Host, found: Slopes, *, first: bool) -> Host:
     """The error that is good enough: two thirds of the format's digits, of a column or of a typical one.
 
     A `first` fit that resolves nothing is not good enough, however small: its step may span a far steeper slope.
     """
-    largest = np.fmax.reduce(np.abs(found.value), 1)
-    typical = columns.swing[columns.cell[places]] / columns.scale[places]
+    largest = _largest(found)
     goal = np.fmax(largest, typical) * max(3 * columns.precision.format.eps ** (2 / 3), ENOUGH)
     return np.fmin(goal, np.fmax(largest * RESOLVED, (BIASED + 1) * found.noise.max(1))) if first else goal
+
+
+def _from_inside(columns: Columns, places: Host, step: Host, found: Slopes, rows: Host) -> None:
+    """Refit on one side those `rows` whose longer step passed zero, where the domain ends. Only a smooth fit counts."""
+    for side, chosen in ((Method.FORWARD, columns.x[places] > 0), (Method.BACKWARD, columns.x[places] < 0)):
+        if chosen.any():
+            other = fit(columns, places[chosen], step[chosen], side)
+            found.take(rows[chosen], other, other.bias <= BIASED * other.noise)
 
 
 def _adapted(columns: Columns, places: Host, method: Method, stretch: float = 1.0) -> Slopes:
@@ -71,18 +97,23 @@ def _adapted(columns: Columns, places: Host, method: Method, stretch: float = 1.
     unless it moves nothing where the longer shows a clear slope: f is then rounded inside."""
     step = _first_step(columns, places, stretch)
     best = last = fit(columns, places, step, method)
-    rows, trend = np.arange(len(places)), np.zeros(len(places))
+    rows, trend, typical = np.arange(len(places)), np.zeros(len(places)), _typical(columns, places, best)
+    leaps = np.zeros(len(places), bool)  # the change at a shorter step was as large as at the longer
     for attempt in range(ATTEMPTS):
-        goal = _goal(columns, places[rows], last, first=not attempt)
+        goal = _goal(columns, typical[rows], last, first=not attempt)
         if (last.error.max(1) <= goal).all():
             break
-        proposed = _next_step(columns, places[rows], step, last, goal)
+        proposed = _next_step(columns, places[rows], step, last, goal, leaps)
         turn = np.log2(proposed / step)
         going = (np.abs(turn) > 0.5) & (turn * trend >= 0)
         if not going.any():
             break
+        before = (_largest(last) * step)[going]
         rows, step, trend = rows[going], proposed[going], turn[going]
         last = fit(columns, places[rows], step, method)
+        if method is Method.CENTRAL and (beyond := np.flatnonzero((trend > 0) & np.isnan(last.value).any(1))).size:
+            _from_inside(columns, places[rows[beyond]], step[beyond], last, beyond)
+        leaps = (trend < -3) & (_largest(last) * step > before / 2) & (columns.x[places[rows]] == 0)
         known = best.error[rows]
         clash = np.abs(last.value - best.value[rows]) > last.error + known
         frozen = (last.value == 0) & (np.abs(best.value[rows]) > 3 * known)

@@ -4,6 +4,7 @@ Entries of independent cells are moved in the same evaluation, and each is given
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -87,6 +88,12 @@ class Columns:
         self.still = swing == 0  # by cell: the outputs that stood still when the noise was measured
         sharing = self.subject.x.shape[0] / len(outputs)
         self.swing = swing.max(1) / sharing**0.5  # by cell: a typical entry's change, when it moves by its own size
+
+    @cached_property
+    def widest(self) -> Host:
+        """By place, the longest scale that f may have: an entry can be small by accident, beside 1 or the others."""
+        own = host(self.scales.of(Scale.UNIT)).astype(np.float64) if Scale.UNIT in self.scales.choices else self.scale
+        return np.maximum(own, lengths(np.where(np.isfinite(self.x), self.x, 0.0)) / len(self.x) ** 0.5)
 
     def split(self, count: int, draws: Draws) -> None:
         """Look for independent cells, if that pays for `count` places."""

@@ -22,6 +22,8 @@ RAY = np.array([0.0, 1.113, 2.707, 4.209, 6.731, 9.017, 12.0])  # in steps; unev
 FINEST = 64  # the points are whole multiples of this part of a step, which keeps most of them exact
 PLAUSIBLE = 64  # times the rounding of an output and of its inputs; more scatter may be the function's own shape
 CLOSER = 2.0**-12  # the length of the next ray, which tells the two apart, over the last one's
+LEAP = 0.03  # the scatter of a jump at a ray's start is 0.1 to 0.2 of the change that its fitted slope gives
+MINUTE = 2.0**-60  # a ray this much shorter lies within an eps of 1e-12 or 1e-20, and is still normal in float32
 
 
 @dataclass(frozen=True)
@@ -80,4 +82,9 @@ def measure(subject: Subject, scales: dict[Port, Scales], draws: Draws) -> Noise
         curved = (bend > 10 * sigma) | (near_bend > 100 * near_sigma)
         doubtful = doubtful & ((curved & (near_sigma < sigma / 16)) | (near_swing > 8 * swing) | np.isnan(sigma))
         sigma, swing, bend = np.where(doubtful, (near_sigma, near_swing, near_bend), (sigma, swing, bend))
+    leaping = (sigma > PLAUSIBLE * floor) & (sigma > LEAP * swing * precision.nudge * RAY[-1])
+    if leaping.any() and (host(subject.x) == 0).any():
+        # A zero has no size, and f may run through all its values within any ray: normalize does at a zero vector.
+        near_sigma, near_swing, _ = _along(subject, subject.xp.where(subject.x == 0, direction * MINUTE, 0.0), step)
+        sigma = np.where(leaping & (near_swing > 8 * swing * MINUTE), near_sigma, sigma)
     return Noise(np.fmax(sigma, floor), np.fmax(swing, 0.0))

@@ -14,6 +14,9 @@ SIGMAS = 4.0  # standard deviations of noise in an error bar
 MARGIN = 5.0  # on the estimated fifth Taylor term, which is exact for a pole and 1.5 times too large for exp
 BIASED = 3.0  # times the noise in an error bar, beyond which its bias is the function's shape and not that noise
 ROUGH = 2.0  # the most that term is taken to be, over the fourth or third: at a kink the bar then spans both slopes
+CONE = 1.5  # a cone's bend over its quotient is at least this; at a jump or a ramp's foot they are equal
+FURTHER = 4.0  # the second step at which a bend is read, over the first: a parabola's grows as much
+ALIKE = 1.8  # a cone's two bends differ by less than this factor; those of |x|^1.5 differ by 2
 
 
 class Method(StrEnum):
@@ -46,6 +49,7 @@ class Slopes:
     value: Host
     noise: Host
     bias: Host
+    bend: Host | None = None  # of a central quotient: how far the slope of each side lies from it
 
     def __post_init__(self) -> None:
         if not (valid := np.isfinite(self.value + self.noise + self.bias)).all():
@@ -90,9 +94,27 @@ def ends(columns: Columns, places: Host, step: Host, method: Method) -> Host:
 def quotient(columns: Columns, places: Host, step: Host, method: Method) -> Slopes:
     """The textbook formula, over the displacement that happened. It shows nothing of its bias, which is left at 0."""
     values, signs = ends(columns, places, step, method), ENDS[method]
-    rise = signs[signs != 0] @ columns.changes(places, values[:, signs != 0])
-    run = values[:, :1] - values[:, 1:]
-    return Slopes(rise / run, _sigma(columns, places, np.abs(rise)) * (SIGMAS * 2**0.5 / run), np.zeros(rise.shape))
+    changes = columns.changes(places, values[:, signs != 0])
+    rise, run = signs[signs != 0] @ changes, values[:, :1] - values[:, 1:]
+    noise = _sigma(columns, places, np.abs(rise)) * (SIGMAS * 2**0.5 / run)
+    return Slopes(rise / run, noise, np.zeros(rise.shape), np.abs(changes.sum(1)) / run if signs.all() else None)
+
+
+def cones(columns: Columns, places: Host, step: Host, found: Slopes, least: Host) -> Host:
+    """For a scalar's central quotients, the slope of the sides where f is a cone steeper than `least`, and else 0.
+
+    A quotient across a cone's tip is near zero wherever the tip lies. Its bend is the same at a longer step.
+    """
+    steepness = np.zeros(len(places))
+    if found.bend is not None:
+        bend = found.bend[:, 0]
+        if (
+            rows := np.flatnonzero(bend > np.maximum(least, CONE * np.abs(found.value[:, 0]) + found.noise[:, 0]))
+        ).size:
+            far = quotient(columns, places[rows], step[rows] * FURTHER, Method.CENTRAL).bend
+            assert far is not None
+            steepness[rows] = np.where(np.abs(np.log(far[:, 0] / bend[rows])) < np.log(ALIKE), bend[rows], 0.0)
+    return steepness
 
 
 def fit(columns: Columns, places: Host, step: Host, method: Method) -> Slopes:
