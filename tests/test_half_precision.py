@@ -181,3 +181,15 @@ def test_a_staircase_finer_than_the_step_is_no_false_alarm(f, sealed, request):
 )
 def test_the_trend_of_many_jumps_is_not_taken_for_a_slope(f, dtype):
     assert check(*call(f, randn(40, 500, dtype=dtype), sealed=True)).verdict != "fail"
+
+
+def test_forward_mode_under_autocast():
+    def f(x, w):
+        with torch.autocast("cpu", bf16):
+            return (x @ w).float().softmax(1)
+
+    passes(f, randn(8, 32, dtype=torch.float32), randn(32, 8, seed=1, dtype=torch.float32) / 6, modes="forward")
+
+
+def test_a_bound_that_the_dtype_rounds():
+    passes(torch.log, randn(20).clamp(0.1, 0.9).half(), domain=(0.1, 0.9))

@@ -251,5 +251,7 @@ class TestModels:
 @pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "jitted"])
 def test_an_output_under_stop_gradient_is_unchecked_unless_an_input_feeds_nothing_else(wrap):
     x = jnp.linspace(-1, 2, 12)
-    assert "output[1]" in passes(wrap(lambda x: (jnp.sin(x), jax.lax.stop_gradient(x.sum()))), x).unchecked
+    assert (
+        "output[1]" in passes(wrap(lambda x: (jnp.sin(x), jax.lax.stop_gradient(x.sum()))), x, modes="both").unchecked
+    )
     fails(wrap(lambda x, y: (jnp.sin(x), jax.lax.stop_gradient(y.sum()))), x, x + 1)

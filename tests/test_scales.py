@@ -40,6 +40,12 @@ def test_a_function_that_vanishes_faster_than_the_step(dtype):
     assert check(lambda x: x.relu() ** 2, torch.zeros(4, 6, dtype=dtype)).verdict != "fail"
 
 
+@pytest.mark.parametrize("dtype", [f32, bf16])
+@pytest.mark.parametrize("flat", [torch.round, F.softshrink, F.hardshrink])
+def test_a_long_step_from_zeros_makes_no_slope_of_a_dead_zone(flat, dtype):
+    passes(lambda x, p: x + flat(p.to(dtype)), randn(4, 6, dtype=dtype), torch.zeros(4, 6, dtype=dtype))
+
+
 def test_an_ill_conditioned_matrix():
     def gradient(a, spoilt):
         found = np.linalg.inv(a).T.copy()
@@ -130,3 +136,20 @@ def test_the_gradient_of_a_masked_entry_is_zero(junk):
     x = x.masked_fill(x < -1, -torch.inf)
     passes(lambda x: x.softmax(-1), x)
     assert x[fails(custom(lambda x: x.softmax(-1), backward), x).findings[0].index] == -torch.inf
+
+
+@pytest.mark.parametrize("dtype", [f16, bf16])
+def test_an_infinite_slope_at_an_edge_that_half_precision_blurs(dtype):
+    passes(torch.acos, torch.tensor([1, 0.5, -1], dtype=dtype))
+    a, b = torch.tensor([[0, 4, 1], [3, -5, 7]], dtype=dtype)
+    assert check(lambda a, b: a.sqrt() + b, a, b).verdict != "fail"
+
+
+def test_a_penalty_outside_the_domain_is_no_slope():
+    x = np.array([0, 1e-7, 2], np.float32)
+    assert (
+        check(
+            lambda x: np.float32(1e10) if (x < 0).any() else ((x - 1) ** 2).sum(), x, grad=lambda x: 2 * (x - 1)
+        ).verdict
+        != "fail"
+    )

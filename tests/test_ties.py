@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from verdicts import custom, fails, passes, randn
+from verdicts import custom, fails, off, passes, randn
 
 from benchmarks.case import Case, seal
 from gradvet import check
@@ -26,6 +26,23 @@ def test_a_zero_gradient_cannot_hide_among_many_kinks():
     image = randn(8, 8).round()
     passes(lambda x: x.diff().abs().sum(), image)
     fails(lambda x: x.detach().diff().abs().sum() + 0 * x.sum(), image)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("select", [torch.median, torch.mode, lambda x, dim: x.kthvalue(100, dim)])
+def test_an_order_statistic_of_values_that_half_precision_ties(select, seed):
+    assert check(lambda x: select(x, 1).values, (randn(4, 300, seed=seed) + 3).bfloat16()).verdict != "fail"
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "select", [lambda x: x.sort(1).values, lambda x: x.float().quantile(0.3, 1)], ids=["sort", "quantile"]
+)
+def test_an_order_statistic_of_whole_numbers(select, seed):
+    x = (2 * randn(4, 30, seed=seed, dtype=torch.float32)).round()
+    passes(select, x)
+    passes(seal(Case("", select, (x,))).f, x)
+    fails(lambda x: select(off(x)), x)
 
 
 def test_a_median_may_share_its_gradient_among_a_tie():

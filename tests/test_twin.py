@@ -58,3 +58,18 @@ def test_a_twin_with_the_same_values_and_another_slope_is_not_trusted():
         return sum(x + (x.detach() if x.dtype == f32 else 0) for x in xs) + 1
 
     fails(f, *torch.zeros(12, 5))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("dtype", [f32, bf16])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x: torch.rms_norm(x / 50, (16,))[:, 0].mean() + 9,
+        lambda x: (x * (torch.rand_like(x) > 0.5)).mean() + 9,
+        lambda x: (x.softmax(-1) / 100 + torch.finfo(x.dtype).eps).log().mean(),
+    ],
+    ids=["default eps", "random mask", "finfo"],
+)
+def test_a_loss_whose_twin_is_another_function_with_much_the_same_value(loss, dtype, seed):
+    assert check(lambda *xs: sum(map(loss, xs)) / 9, *randn(9, 4, 16, seed=seed, dtype=dtype)).verdict != "fail"

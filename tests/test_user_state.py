@@ -131,3 +131,11 @@ def test_checks_in_several_threads_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(verdict, range(8))) == ["pass", "fail"] * 4
+
+
+def test_a_graph_from_before_a_forward_mode_check_still_runs():
+    layer, x = torch.nn.Linear(3, 2), torch.ones(4, 3, requires_grad=True)
+    loss = layer(x).square().sum()
+    passes(layer, x, modes="forward")
+    loss.backward()
+    assert x.grad.any()

@@ -33,6 +33,17 @@ def _placed(array: np.ndarray[Any, Any], like: Native) -> Native:
     return jax.device_put(array, like.sharding) if like.committed else _copy(array)
 
 
+def _watched(function: Function, tracked: list[bool]) -> Function:
+    """Notes in `tracked` which outputs carry a derivative: under a transformation, the others are plain arrays."""
+
+    def watched(arrays: list[Native]) -> list[Native]:
+        outputs = function(arrays)
+        tracked[:] = [isinstance(y, jax.core.Tracer) for y in outputs]
+        return outputs
+
+    return watched
+
+
 class _Staged:
     """Called afresh, a function may compile its scans and loops again for every probe.
 
@@ -144,13 +155,9 @@ class Jax(Adapter):
         nested: bool = False,
     ) -> Trace:
         tracked: list[bool] = []
-
-        def watched(inputs: list[Native]) -> list[Native]:
-            found = function(inputs)
-            tracked.extend(isinstance(y, jax.core.Tracer) for y in found)  # one with no tangent is a plain array
-            return found
-
-        outputs, pullback = jax.vjp(restricted(watched, arrays, active), *(arrays[i] for i in active))
+        outputs, pullback = jax.vjp(
+            restricted(_watched(function, tracked), arrays, active), *(arrays[i] for i in active)
+        )
 
         def pull(cotangents: list[Native]) -> list[Native | None]:
             try:
@@ -172,7 +179,10 @@ class Jax(Adapter):
         *,
         nested: bool = False,
     ) -> list[Native | None]:
-        return list(jax.jvp(restricted(function, arrays, active), [arrays[i] for i in active], tangents)[1])
+        tracked: list[bool] = []
+        of_active = restricted(_watched(function, tracked), arrays, active)
+        found = jax.jvp(of_active, [arrays[i] for i in active], tangents)[1]
+        return [tangent if carries or nested else None for tangent, carries in zip(found, tracked, strict=True)]
 
     def zeros(self, like: Native) -> Native:
         return jnp.zeros_like(like)

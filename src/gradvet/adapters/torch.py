@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import torch
 from torch.autograd import forward_ad
+from torch.autograd.grad_mode import _unsafe_preserve_version_counter
 
 from ..terms import Native, Vector
 from .base import Adapter, Attribute, Branch, Function, State, Trace, WrongShape, restricted
@@ -290,7 +291,8 @@ class Torch(Adapter):
         if nested:  # dual levels do not nest; torch.func does, but it refuses Functions without `setup_context`
             primals = tuple(arrays[i] for i in active)
             return list(torch.func.jvp(restricted(function, arrays, active), primals, tuple(tangents))[1])
-        with forward_ad.dual_level():
+        # Giving a held tensor a tangent counts as writing to it, which would void the graphs that the user holds.
+        with _unsafe_preserve_version_counter(tuple(arrays[i] for i in held)), forward_ad.dual_level():
             duals = _leaves(arrays, active, held)
             for position, tangent in zip(active, tangents, strict=True):
                 array = duals[position]

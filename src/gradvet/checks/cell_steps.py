@@ -28,7 +28,7 @@ def tuning(ladder: Ladder) -> Tuning:
         for i, rung in enumerate(rungs)
         if (choice == i).any()
     )
-    return Tuning(scale, ladder.cells.watched(good, inquiry.claim.weights))
+    return Tuning(scale, ladder.cells.watched(good, inquiry.claim.grain))
 
 
 def singular(ladder: Ladder) -> Host:

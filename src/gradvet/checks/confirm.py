@@ -80,7 +80,7 @@ def _cross_examined(inquiry: Inquiry, line: Line, step: float, found: Repeated) 
     if shortest is None or (shortest.step > 2 * LONG and not inquiry.subject.program.portable):
         return Dismissed.REFUTED
     nearby = wrong_nearby(inquiry, line, shortest, gap)
-    if isinstance(nearby, Dismissed) or (not nearby and is_on_a_jump(line, shortest)):
+    if isinstance(nearby, Dismissed) or ((line.stencil.side or not nearby) and is_on_a_jump(inquiry, line, shortest)):
         return Dismissed.REFUTED
     if _is_explained(inquiry, line, witness, gap):
         return Dismissed.REFUTED

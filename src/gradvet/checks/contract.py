@@ -19,6 +19,7 @@ from .surroundings import set_aside
 
 ROUNDINGS = 8  # another order of summation may differ by this many times what rounding explains
 LARGER = 1024.0  # a factor on the cotangent that changes no rounding, and is beyond the usual clipping thresholds
+CLIPPED = 0.05  # the change by which such a cotangent shows clipping
 SINGLED = 16  # inputs that are tried one at a time, to name the one that a breach depends on
 
 
@@ -104,8 +105,10 @@ def _difference(inquiry: Inquiry, cotangent: Vector, expected: Vector, variation
         counted = inquiry.scale(port) if variation.frozen else inquiry.scales[port].of(Scale.TYPICAL)
         gap = subject.xp.where(subject.xp.isfinite(b) & (counted > 0), a - b, 0.0)
         size = max(norm(finite_part(b)), inquiry.standings[port].norm)
-        if variation == Variation(factor=LARGER):  # it may overflow, which is no fault
+        if variation == Variation(factor=LARGER):  # it may overflow, or cost an algorithm some digits
             gap = finite_part(gap)
+            if norm(gap) <= CLIPPED * size:
+                continue
         if not norm(gap) <= _accepted(inquiry, port) * size:
             set_aside(inquiry, port)  # measures the rounding noise
             accepted = 4.0 if inquiry.standings[port].zero else _accepted(inquiry, port)

@@ -24,7 +24,7 @@ def explains(inquiry: Inquiry, port: Port, reading: Reading) -> bool:
     if inquiry.precision.half or abs(reading.numeric) > SIGMAS * reading.sigma * max(reading.step, 1.0):
         return False
     effect = norm(inquiry.claim.slopes[port.span] * inquiry.scale(port, Scale.UNIT))
-    return 0 < effect < 4 * SIGMAS * reading.sigma or is_dust(inquiry, port)
+    return effect > 0 and (effect < 4 * SIGMAS * reading.sigma or is_dust(inquiry, port))
 
 
 def is_stationary(inquiry: Inquiry, port: Port) -> bool:

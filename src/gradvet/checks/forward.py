@@ -7,12 +7,13 @@ from ..adapters.base import WrongShape
 from ..budget import OutOfTime
 from ..measure.claims import ForwardClaim
 from ..measure.line import Line
+from ..measure.neighbours import RESCALE
 from ..measure.stencil import differences
 from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..terms import Breach, Cause, Vector
 from ..vectors import finite_part, indicator, joined, norm, peak, power_of_two
-from . import nonfinite, survey, zeros
+from . import hidden, nonfinite, survey, zeros
 from .confirm import examine
 from .cotangents import random_cotangent
 from .ending import conclude, out_of_time
@@ -50,19 +51,20 @@ def _is_smooth(inquiry: Inquiry, port: Port, cotangent: Vector) -> bool:
     return third + fourth <= change / 4
 
 
-def _adds_up(inquiry: Inquiry, direction: Vector, summed: Vector, bulk: float) -> None:
-    """The tangent for all inputs at once must be the sum of theirs, unless f itself is not additive, as on a kink.
+def _jointly(inquiry: Inquiry, direction: Vector, summed: Vector, bulk: float) -> None:
+    """The tangent for all inputs at once, scaled, differs from the sum of theirs by its rounding error alone.
 
-    `bulk` is the sum of their weighted sizes.
+    More than that is a fault, unless f itself is not additive, as on a kink. `bulk` is the sum of their weighted sizes.
     """
     subject, weights = inquiry.subject, inquiry.claim.cotangent
-    gap = norm(finite_part(subject.push(direction)[0] - summed) * weights)
-    if not gap > max(APART, inquiry.rtol) * bulk or not inquiry.is_repeatable():
+    gap = norm(finite_part(subject.push(direction * RESCALE)[0] / RESCALE - summed) * weights)
+    if not gap > max(APART, inquiry.rtol) * bulk:
+        hidden.adapt_forward(inquiry, gap / bulk if bulk else 0.0)
         return
-    scale = min(scales.typical for scales in inquiry.scales.values())
+    step = min(scales.typical for scales in inquiry.scales.values()) * inquiry.precision.step
     with suppress(Outside):
-        found = differences(subject, subject.everything, direction * (step := scale * inquiry.precision.step))
-        if norm((found.dy / step - summed) * weights) < gap / 4:
+        found = differences(subject, subject.everything, direction * step)
+        if norm((found.dy / step - summed) * weights) < gap / 4 and inquiry.is_repeatable():
             detail = "the tangent for all inputs at once is not the sum of those for each"
             inquiry.fail(
                 Fault(subject, subject.inputs[0], cause=Cause.CONTRACT, detail=detail, breach=Breach.NONLINEAR)
@@ -93,8 +95,8 @@ def _begin(inquiry: Inquiry) -> None:
     typical = joined([subject.zeros(port.size) + size for port, size in zip(subject.inputs, sizes, strict=True)])
     subject.budget.arm()
     inquiry.begin(ForwardClaim(subject, cotangent, typical))
-    if len(directions) > 1 and not inquiry.outcome.faults:
-        _adds_up(inquiry, joined(directions), summed, bulk)
+    if not inquiry.outcome.faults:
+        _jointly(inquiry, joined(directions), summed, bulk)
 
 
 def _entry_by_entry(inquiry: Inquiry, port: Port) -> None:

@@ -9,9 +9,10 @@ from ..measure.precision import PRECISIONS
 from ..measure.stencil import differences
 from ..subject.subject import Outside
 from ..terms import Vector
-from ..vectors import joined, norm, sample
+from ..vectors import finite_part, joined, norm, sample, total
 from .inquiry import Inquiry
 
+FINER = 2.0**-40  # a step that moves hardly any float32 number
 SHARE = 0.3  # of a gradient's entries that a narrower format must hold exactly; by chance, 2⁻¹³ of them at most
 
 
@@ -33,8 +34,18 @@ def _narrowest(inquiry: Inquiry) -> Format | None:
 
 
 def adapt(inquiry: Inquiry) -> None:
+    _adapt_to(inquiry, _narrowest(inquiry))
+
+
+def adapt_forward(inquiry: Inquiry, noise: float) -> None:
+    """`noise` is the relative rounding error of a tangent, as scaling it shows."""
+    coarser = [each for each in (FLOAT32, FLOAT16, BFLOAT16) if inquiry.precision.format.eps < each.eps < 10 * noise]
+    _adapt_to(inquiry, coarser[-1] if coarser and not inquiry.precision.half else None)
+
+
+def _adapt_to(inquiry: Inquiry, narrower: Format | None) -> None:
     """Hold the function to the narrower format's standards, if its forward pass is as rough as that format is."""
-    if (narrower := _narrowest(inquiry)) is None:
+    if narrower is None:
         return
     subject, step = inquiry.subject, inquiry.precision.step
     scale = joined([inquiry.scale(port) for port in subject.inputs])
@@ -45,3 +56,19 @@ def adapt(inquiry: Inquiry) -> None:
     change, third, fourth = (norm(v * inquiry.claim.weights) for v in (found.dy, found.third, found.fourth))
     if not math.hypot(third, fourth) < change * min(narrower.eps / step / 30, 0.03):
         inquiry.hold_to(PRECISIONS[narrower])
+
+
+def adapt_twin(inquiry: Inquiry) -> None:
+    """A twin's cotangent has no last bits to lose. If it casts to float32, it misses or overshoots a far finer step."""
+    subject, claim = inquiry.subject, inquiry.claim
+    scale = joined([inquiry.scale(port) for port in subject.inputs])
+    shift = scale * inquiry.signed(scale.shape[0]) * FINER
+    try:
+        change = norm(
+            finite_part(subject(subject.snap(subject.x + shift, subject.everything)) - subject.y) * claim.weights
+        )
+    except Outside:
+        return
+    claimed = norm(claim.slopes * shift)
+    if claimed > 100 * math.sqrt(total(claim.grain)) and not claimed / 100 < change < 100 * claimed:
+        inquiry.hold_to(PRECISIONS[FLOAT32])

@@ -110,6 +110,11 @@ class Hull:
         low, high = np.where(steady, pooled_low[self.tie], low), np.where(steady, pooled_high[self.tie], high)
         return np.where(self.on_kink, np.maximum(low - self.claimed, self.claimed - high) - self.margin(), 0.0)
 
+    def amid(self) -> Host:
+        """Marks the entries of wide ties whose gradient never changed: a median may pick one at other points."""
+        crowded = (np.bincount(self.tie) > 2)[self.tie] | self.inquiry.precision.half  # whose nudges pass others
+        return (np.ptp(self.seen, axis=0) <= self.margin()) & crowded
+
     def wrong_ties(self) -> Host:
         """The ties whose claimed slope, when moved together, is not the one they have.
 
@@ -120,5 +125,6 @@ class Hull:
         if not self.inquiry.precision.half:
             return np.flatnonzero(steady & (np.abs(claimed - slopes) > 2 * margin))
         sums = np.array([self.sums(seen) for seen in self.seen])
-        outside = np.maximum(sums.min(0) - claimed, claimed - sums.max(0))
+        shown = self.sums(np.where(self.amid(), self.seen[0], self.claimed))
+        outside = np.maximum(sums.min(0) - np.maximum(claimed, shown), np.minimum(claimed, shown) - sums.max(0))
         return np.flatnonzero((np.bincount(self.tie) > 1) & (outside > np.where(steady, 1.5, 4) * margin))

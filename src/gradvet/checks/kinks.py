@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..measure.cells import Host
-from ..measure.claims import Claim, finite_claim, read
+from ..measure.claims import Claim, Reading, finite_claim, read
 from ..measure.scales import Scale
 from ..measure.stencil import BACKWARD, CENTRAL, FORWARD, Stencil, differences
 from ..subject.port import Port
@@ -18,7 +18,7 @@ from .hull import SAMPLES, Hull
 from .inquiry import Inquiry
 from .numbers import elsewhere
 from .outcome import Fault, Standing
-from .surroundings import ON_A_KINK
+from .surroundings import ON_A_KINK, does_not_shrink
 from .witness import LONG, SIGMAS
 
 SINGLED_OUT = 4  # entries outside the range of those gradients that are given a nearby point of their own
@@ -58,14 +58,22 @@ def _is_borne_out(hull: Hull, places: Host, stencils: tuple[Stencil, ...]) -> bo
     step, gaps = inquiry.precision.step / 2, set()
     length = power_of_two(0.7 * step * float(scale[int(places[0])]))  # its multiples are exact
     shift = subject.vector(np.isin(np.arange(scale.shape[0]), places)) * length
-    for stencil in stencils:
-        try:
-            reading = read(hull.claim, differences(subject, subject.everything, shift, stencil), step, 0 * subject.y)
-        except Outside:
-            return False
-        if reading.score < SIGMAS * (3 if reading.rough else 1):
-            return False
-        gaps.add(reading.residual > 0)
+
+    def at(stencil: Stencil, part: float) -> Reading:
+        return read(
+            hull.claim, differences(subject, subject.everything, shift * part, stencil), step * part, 0 * subject.y
+        )
+
+    try:
+        for stencil in stencils:
+            if (reading := at(stencil, 1.0)).score < SIGMAS * (3 if reading.rough else 1):
+                return False
+            # A median follows a tie only as far as the next entry, so its slope grows as the step shrinks.
+            if reading.rough and abs(2 * at(stencil, 0.5).numeric - reading.numeric) > abs(reading.numeric) / 3:
+                return False
+            gaps.add(reading.residual > 0)
+    except Outside:
+        return False
     return len(gaps) == 1
 
 
@@ -100,7 +108,8 @@ def _wrong_entry(hull: Hull) -> Fault | None:
         slopes = np.array([g[entry] for g in (*hull.seen, hull.near(alone), hull.near(-alone)) if g is not None])
         low, high, claimed = slopes.min(), slopes.max(), hull.claimed[entry]
         outside = max(low - claimed, claimed - high) > hull.margin()[entry]
-        if outside and hull.is_corner(entry, alone) and not hull.is_rounded_mix(entry):
+        amid = hull.amid()[entry] and high - low <= hull.margin()[entry]
+        if outside and not amid and hull.is_corner(entry, alone) and not hull.is_rounded_mix(entry):
             detail = "it lies outside the range of the slopes on its sides"
             return _fault(hull, entry, (claimed, (low + high) / 2, (high - low) / 2), detail)
     return None
@@ -165,5 +174,8 @@ def check(inquiry: Inquiry) -> None:
             inquiry.fail(there.fault)
         elif inquiry.exhausted(port) or (here.zero and not there.zero and here.bound < math.inf):
             here.norm, here.bound, here.zero = there.norm, there.bound, there.zero
-    if not inquiry.outcome.faults and (fault := _outside_hull(inquiry, host(indicator(kinks, inquiry.subject.x)) > 0)):
+    marked = indicator(kinks, inquiry.subject.x)
+    fault = None if inquiry.outcome.faults else _outside_hull(inquiry, host(marked) > 0)
+    # Where f itself jumps, no slope is wrong.
+    if fault and not does_not_shrink(inquiry.claim, inquiry.subject.everything, 8 * inquiry.nudges() * marked):
         inquiry.fail(fault)

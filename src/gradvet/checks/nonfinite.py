@@ -26,6 +26,7 @@ class Slope:
     uncertainty: float
     steepest: float
     moved: Vector
+    clear: bool  # the change stands so far above rounding that a root's would not have passed for a slope
 
 
 def _side(inquiry: Inquiry, port: Port, direction: Vector, cotangent: Vector) -> Slope | float | None:
@@ -52,7 +53,7 @@ def _side(inquiry: Inquiry, port: Port, direction: Vector, cotangent: Vector) ->
         return math.inf
     value = dot(changes[1], cotangent) / lengths[2]
     uncertainty = (abs(dot(changes[1] - changes[0], cotangent)) + noise * lengths[2] / lengths[1]) / abs(lengths[2])
-    return Slope(value, uncertainty, peak(changes[1]) / abs(lengths[2]), moved)
+    return Slope(value, uncertainty, peak(changes[1]) / abs(lengths[2]), moved, norm(changes[2]) > 8 * noise)
 
 
 def slope_at(inquiry: Inquiry, port: Port, place: int, cotangent: Vector) -> Slope | None:
@@ -62,7 +63,8 @@ def slope_at(inquiry: Inquiry, port: Port, place: int, cotangent: Vector) -> Slo
         direction = alone * inquiry.scales[port].of(kind)
         sides = [side for sign in (1, -1) if (side := _side(inquiry, port, sign * direction, cotangent)) is not None]
         slopes = [side for side in sides if isinstance(side, Slope) and side.steepest < port.format.most / 4]
-        if not slopes or len(slopes) < len(sides):
+        at_an_edge = len(sides) == 1  # where slopes are often infinite
+        if not slopes or len(slopes) < len(sides) or (at_an_edge and inquiry.precision.half and not slopes[0].clear):
             return None
         if peak(slopes[0].moved):
             break

@@ -31,7 +31,9 @@ def begin(inquiry: Inquiry, cotangent: Vector, pulled: Pulled) -> None:
 
 
 def _is_sharp(inquiry: Inquiry, port: Port) -> bool:
-    return not inquiry.standings[port].zero and inquiry.reached(port, inquiry.sharp(port))
+    """An error that was found and accepted may be one of low rank, which another cotangent shows in full."""
+    standing = inquiry.standings[port]
+    return not standing.zero and not standing.steady and inquiry.reached(port, inquiry.sharp(port))
 
 
 def _blunt(inquiry: Inquiry, ports: list[Port]) -> list[Port]:
@@ -43,7 +45,8 @@ def _all_at_once(inquiry: Inquiry, ports: list[Port]) -> None:
     large, double = inquiry.subject.is_large, inquiry.precision.format is FLOAT64
     if double and inquiry.standard.format is not FLOAT64:
         glance(inquiry, ports)
-        ports = _blunt(inquiry, ports)
+        if ports := _blunt(inquiry, ports):
+            hidden.adapt_twin(inquiry)
     if len(ports) <= MANY_INPUTS or double:
         survey.quick(inquiry, ports)
     elif large or not survey.quick(inquiry, ports):

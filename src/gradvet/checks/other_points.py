@@ -10,9 +10,9 @@ from ..measure.line import Line
 from ..measure.neighbours import gradient_near, least_jump
 from ..subject.subject import Outside
 from ..terms import Vector
-from ..vectors import dot, finite_part, host, indicator, norm, peak, rms, total
+from ..vectors import dot, host, indicator, norm, peak, rms, total
 from .inquiry import Inquiry
-from .surroundings import set_aside
+from .surroundings import does_not_shrink, set_aside
 from .witness import COARSEST_GRAIN, GROSS, LONG, SIGMAS, Dismissed, is_slopeless
 
 AT_ONCE = 256  # a change within this fraction of the shortest telling step is a jump
@@ -109,18 +109,15 @@ def _foretold(line: Line, within: tuple[Vector, Vector], step: float) -> float:
     )
 
 
-def is_on_a_jump(line: Line, witness: Reading) -> bool:
-    """Whether the change from the given point does not shrink with the step: then no slope is wrong there."""
-    subject, span, weights = line.claim.subject, line.port.span, line.claim.weights
-    for side in (line.stencil.side,) if line.stencil.side else (1, -1):
-        points = (subject.x[span] + line.direction * (side * witness.step * t) for t in (1 / 8, 1))
-        try:
-            near, far = (norm(finite_part(subject(subject.snap(p, span), span) - subject.y) * weights) for p in points)
-        except Outside:
-            continue
-        if near > max(far / 2, 30 * math.sqrt(total(line.claim.grain))):
-            return True
-    return False
+def is_on_a_jump(inquiry: Inquiry, line: Line, witness: Reading) -> bool:
+    """Whether the change from the given point does not shrink with the step: then no slope is wrong there.
+
+    Among kinks any direction counts: a mode stays as it is along most lines, until one breaks all of a tie.
+    """
+    sides, span = (line.stencil.side,) if line.stencil.side else (1, -1), line.port.span
+    shifts = [line.direction * (side * witness.step) for side in sides]
+    shifts += [] if inquiry.kinks is None else [8 * inquiry.nudges([line.port])[span]]
+    return any(does_not_shrink(line.claim, span, shift) for shift in shifts)
 
 
 def is_on_a_tie(inquiry: Inquiry, line: Line, witness: Reading) -> bool:

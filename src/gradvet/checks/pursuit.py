@@ -33,7 +33,7 @@ def _line(inquiry: Inquiry, rung: Rung, chosen: Host) -> tuple[Line, float]:
     expected = np.maximum(evidence.variance(inquiry, rung), rung.square / SIGMAS**2)
     weights = np.where(chosen, expected[chosen].min() ** 0.5 / expected, 0.0)
     direction = shaped(rung.estimate(weights), inquiry) * patch.scale
-    watched = patch.cells.watched(chosen, patch.claim.weights)
+    watched = patch.cells.watched(chosen, patch.claim.grain)
     tests = len(rung.probes)
     share = math.sqrt(min(tests * float(power.high(tests, patch.cells.count, power.CERTAIN)) / patch.entries, 1.0))
     return Line(patch.claim, patch.ports[0], direction, watched), share

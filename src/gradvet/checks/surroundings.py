@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from ..measure.neighbours import Neighbours, gradient_near, neighbours
+from ..measure.cells import Host
+from ..measure.claims import Claim
+from ..measure.neighbours import Neighbours, gradient_near, least_jump, neighbours
 from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Vector
@@ -16,6 +18,7 @@ ON_A_KINK = "lie on a kink"
 ALL_NOISE = 0.4  # a gradient may be mere rounding error if other roundings change this share of its entries
 TIED = 10  # nearby points that must show nothing new where entries are tied: 3⁻¹⁰ to miss a tie of three
 NEGLIGIBLE = 30  # times the excusable error of the largest gradient: what terms that cancel may leave in another
+KEPT = 0.05  # the share of what a tie hands on by which its sum may change, in half precision
 FEW_ENTRIES = 6
 NEW = 0.02  # the share by which a point must add to the known kinks to count as news
 
@@ -59,6 +62,24 @@ def _mark_mere_noise(inquiry: Inquiry, found: Neighbours) -> None:
             inquiry.standings[port].zero, inquiry.standings[port].bound = True, math.inf
 
 
+def _handed_on(inquiry: Inquiry, found: Neighbours) -> Vector:
+    """Marks the ties whose gradient goes to other entries nearby and keeps its sum, as that of a sort or a median does.
+
+    Which entry gets it at the point itself is a convention that no single displacement need show again.
+    """
+    subject, x = inquiry.subject, host(inquiry.subject.x)
+    here, there = (host(finite_part(g)).astype(np.float64) for g in (inquiry.claim.gradient, found.ahead))
+    _, tie, sizes = np.unique(x, return_inverse=True, return_counts=True)
+
+    def is_kept(groups: Host) -> Host:
+        sums = (np.abs(np.bincount(groups, change)) for change in (there - here, abs(there) - abs(here)))
+        moved = np.sqrt(np.bincount(groups, (there - here) ** 2 * host(found.apart)))
+        return np.maximum(*sums) < min(4 * least_jump(inquiry.precision), KEPT) * moved
+
+    everywhere = bool(is_kept(0 * tie).all()) and not inquiry.precision.half  # which ties most entries by chance
+    return subject.vector((is_kept(tie) | (everywhere & (sizes > 1)))[tie] | (everywhere & host(found.apart))) > 0
+
+
 def _kinks(inquiry: Inquiry, found: Neighbours, ports: set[Port]) -> Vector | None:
     """One displacement shows only some of the entries of a tie, and the middle one of three stays the middle one."""
     subject, jumps, quiet = inquiry.subject, found.jumps, 0
@@ -74,10 +95,21 @@ def _kinks(inquiry: Inquiry, found: Neighbours, ports: set[Port]) -> Vector | No
         new = (abs(other - found.ahead) > found.distinct) & ~jumps
         quiet = 0 if total(indicator(new, other)) > NEW * total(indicator(jumps, other)) else quiet + 1
         jumps = jumps | new
-    if not bool(jumps.any()):
-        return None
     # The one entry of a wide tie that gets the gradient may get none at any point that was tried.
-    return jumps | ((subject.vector(np.isin(x, host(subject.x[jumps]))) > 0) & found.apart)
+    kinks = jumps | ((subject.vector(np.isin(x, host(subject.x[jumps]))) > 0) & found.apart)
+    kinks = kinks | _handed_on(inquiry, found) if patience == TIED else kinks
+    return kinks if bool(kinks.any()) else None
+
+
+def does_not_shrink(claim: Claim, span: slice, shift: Vector) -> bool:
+    """Whether the function's change is far above its rounding, and much the same for an eighth of `shift`."""
+    subject = claim.subject
+    points = (subject.snap(subject.x[span] + shift * part, span) for part in (1 / 8, 1))
+    try:
+        near, far = (norm(finite_part(subject(point, span) - subject.y) * claim.weights) for point in points)
+    except Outside:
+        return False
+    return near > max(far / 2, 30 * math.sqrt(total(claim.grain)))
 
 
 def _is_discontinuous(inquiry: Inquiry, kinks: Vector, found: Neighbours) -> bool:

@@ -42,5 +42,6 @@ def check(inquiry: Inquiry) -> None:
         for port in ports:
             standing = inquiry.standings[port]
             right = along.outcome.verdict_of(port) is Verdict.PASS
-            if right and (standing.fault is None or not _stands(along, port, standing.fault)):
+            plain = standing.fault is None and not inquiry.scales[port].all_zero  # zeros are symmetric by accident
+            if right and (plain or (standing.fault is not None and not _stands(along, port, standing.fault))):
                 standing.fault, standing.obstacle = None, Obstacle.SYMMETRIC

@@ -22,10 +22,12 @@ from .noise import NOISE_MARGIN
 from .outcome import Fault
 from .pursuit import shaped
 from .surroundings import set_aside
+from .twin_values import drift
 
 JITTERS, MORE_JITTERS = 4, 12  # nearby points at which an error must persist: at first, and to fail on that alone
 BLUR = 2.0  # an error whose effect over an entry's whole scale is below this many spacings is one that f cannot show
 FAST, FASTEST = 4.0, 64.0  # how many times within an entry's scale a dying slope falls by a factor of e
+FEW = 0.25  # of an input's entries
 OUTLIER = 2.0  # one entry's error may be this many times that of the whole
 UNSEEN = 5.0  # an error must stand about this many times above the rounding noise to last at nearby points
 PERSISTENT = 4.0  # an error is not rounding if it is this many times its change from point to point
@@ -85,7 +87,7 @@ class Twin:
         spacing = math.sqrt(total(claim.grain) / subject.y.shape[0]) / claim.unit
         slope = finite_part(BLUR * spacing * rate / self.inquiry.scale(port))
         if not self.inquiry.precision.half:
-            return slope * min(subject.y.shape[0] / port.size, 1.0)
+            return xp.where(rate > FAST, slope, slope * min(subject.y.shape[0] / port.size, 1.0))
         # In half precision that is no small part of an ordinary slope, so it excuses only those that are far off.
         far_off = (8 * abs(error) > abs(exact)) & (abs(error) < 4 * abs(exact)) & (claim.beside is None)
         return slope * indicator(far_off & (rate > FAST), slope)
@@ -96,7 +98,7 @@ class Twin:
         sizes = abs(exact)
         if claim.beside is not None:
             sizes = sizes + abs(claim.beside.gradient[port.span])
-        scale = inquiry.scales[port].of(Scale.TYPICAL)
+        scale = inquiry.scales[port].of(Scale.TYPICAL, bounded=False)
         inverse = 1 / scale if inquiry.scales[port].plain else xp.where(scale > 0, 1 / scale, 0.0)
         length, size = norm(inverse), norm(sizes)
         outputs = inquiry.subject.y.shape[0]
@@ -149,26 +151,34 @@ class Twin:
             inquiry.note_noise(backward={port: noise * claim.unit})
         # Whatever the twin says, an error that the function's own differences resolve is one; one they refute is not.
         suspect = error * indicator(outliers, error) if bool(outliers.any()) else error
-        line = Line(claim, port, shaped(suspect * inquiry.scale(port), inquiry) * inquiry.scale(port))
-        own = examine(inquiry, line, inquiry.precision.step)
+        own = examine(inquiry, self._along(claim, port, suspect), inquiry.precision.step)
         if isinstance(own, Fault):
             return replace(own, exact=exact)
         if not proven or not self._judged(claim, port, error, exact, MORE_JITTERS)[0]:
             return max(1.25 * whole + (NOISE_MARGIN + 1.5) * noise, accepted) + size
-        if self._refuted(line, suspect):
+        if not self._is_borne_out(claim, port, error, suspect):
             return None
         place = int(xp.argmax(abs(suspect) / each))
         numbers = float(claim.gradient[port.span][place]), float(exact[place]), float(each[place] + spread[place])
         return Fault(inquiry.subject, port, *numbers, place, cotangent=claim.cotangent, nearby=True, exact=exact)
 
-    def _refuted(self, line: Line, error: Vector) -> bool:
-        """Whether the function's own differences side with its gradient against the twin's."""
-        reading = line.at(self.inquiry.precision.step)
-        if reading is None:
-            return False
-        expected = -total(error * reading.dx) * line.claim.unit
-        gap = reading.numeric - reading.analytic
-        return abs(gap) < abs(expected) / 2 and abs(gap - expected) > 4 * reading.sigma + reading.hidden
+    def _along(self, claim: Claim, port: Port, error: Vector) -> Line:
+        scale = self.inquiry.scale(port)
+        return Line(claim, port, shaped(error * scale, self.inquiry) * scale)
+
+    def _is_borne_out(self, claim: Claim, port: Port, error: Vector, suspect: Vector) -> bool:
+        """Whether the function's values follow the twin's, and not its own gradient.
+
+        Where they are too coarse to tell, only a few entries that are missing outright count.
+        """
+        for part in (suspect, error):
+            if (
+                found := drift(self._along(claim, port, part), self.wide, part, self.inquiry.precision.step)
+            ).is_telling:
+                return abs(found.share) < 0.5
+        own, wrong = claim.gradient[port.span], indicator(suspect != 0, suspect)
+        elsewhere = norm(error * indicator(own != 0, error))
+        return total(wrong) <= max(FEW * port.size, 2) and not peak(own * wrong) and elsewhere < norm(suspect) / 2
 
     def shared(self, fault: Fault, port: Port, exact: Vector) -> Fault | None:
         """A fault of the twin is the function's too, if the function's gradient says the same along its line."""
@@ -176,5 +186,5 @@ class Twin:
         own = claim.gradient[port.span]
         if fault.line is None or fault.line.claim.beside is not None or fault.subject is not self.wide:
             return None
-        drift = total((own - exact) * subject.vector(fault.line.direction))
-        return fault if abs(drift) < abs(fault.numeric - fault.analytic) / 3 else None
+        shift = total((own - exact) * subject.vector(fault.line.direction))
+        return fault if abs(shift) < abs(fault.numeric - fault.analytic) / 3 else None

@@ -7,7 +7,7 @@ import numpy as np
 from ..formats import FLOAT16
 from ..measure.claims import Claim, Reading, finite_claim, read
 from ..measure.line import Line
-from ..measure.scales import Scale
+from ..measure.scales import SMALL, Scale
 from ..measure.stencil import ROUNDING, Differences, differences, spacing
 from ..subject.port import Port
 from ..subject.subject import Outside
@@ -34,13 +34,12 @@ def _steps(inquiry: Inquiry, port: Port) -> list[tuple[Scale, float]]:
     return [(Scale.TYPICAL, step) for step in steps] + extra
 
 
-def _other_scales(inquiry: Inquiry, port: Port) -> list[Vector]:
-    """An input may be tiny beside what it is added to, as a layer's scale is at first, and zeros have no units."""
-    scales, usual = inquiry.scales[port], inquiry.scale(port)
+def _other_units(inquiry: Inquiry, port: Port) -> list[float]:
+    """Factors on the scale: an input may be tiny beside what it is added to, and zeros have no units at all."""
+    scales = inquiry.scales[port]
     if scales.all_zero:
-        extremes = [] if port.format is FLOAT16 else [usual * FAR**2.5, usual / FAR**2.5]
-        return [usual * FAR**0.5, usual * FAR, *extremes]
-    return [inquiry.scale(port, Scale.UNIT) if Scale.UNIT in scales.choices else usual * FAR]
+        return [FAR**0.5, FAR, *([] if port.format is FLOAT16 else [FAR**2.5, FAR**-2.5])]
+    return [max(1 / scales.typical, FAR**0.5) if scales.typical < SMALL else FAR]
 
 
 def _matched(inquiry: Inquiry, found: Differences, counted: Vector) -> Vector | None:
@@ -178,9 +177,11 @@ def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
             found := _probe(inquiry, claim, port, pattern * inquiry.scale(port, kind), step)
         ):
             readings[kind, step] = found
-    for scale in _other_scales(inquiry, port) if whole else ():
-        if standing.fault is None and not _still(inquiry, port, pattern * scale * longest, claim):
-            _probe(inquiry, claim, port, pattern * scale, longest)
+    for factor in _other_units(inquiry, port) if whole else ():
+        # A longer scale is a longer step, so that the usual steps still have their say on any fault.
+        direction, step = pattern * inquiry.scale(port) * min(factor, 1.0), longest * max(factor, 1.0)
+        if standing.fault is None and not _still(inquiry, port, direction * step, claim):
+            _probe(inquiry, claim, port, direction, step)
     if standing.zero and standing.fault is None and claim is inquiry.claim:
         if still:
             _show_still(inquiry, port)

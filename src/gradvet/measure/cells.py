@@ -105,12 +105,14 @@ class Cells:
             end = span.stop
         return joined([*parts, like[end:] * 0])
 
-    def watched(self, chosen: Host, like: Vector) -> Vector | None:
+    def watched(self, chosen: Host, grain: Vector) -> Vector | None:
         """1 at the outputs that the chosen cells may feed, or None if that is all of them."""
         if self.count == 1:
             return None
-        fed = self.outputs_of(chosen, like)
-        return fed if self.dark is None else namespace(like).maximum(fed, self.dark)
+        fed = self.outputs_of(chosen, grain)
+        fed = fed if self.dark is None else namespace(grain).maximum(fed, self.dark)
+        # Entries that never moved an output may feed any, below its rounding. The coarsest one stands for that.
+        return fed if bool(fed.any()) else beside(np.arange(grain.shape[0]) == int(grain.argmax()), grain)
 
 
 def whole(inputs: int, outputs: int) -> Cells:

@@ -79,13 +79,14 @@ class Scales:
             return 2 * indicator(self._x - self._domain.low <= self._domain.high - self._x, self._x) - 1
         return 2 * indicator(self._x <= 0, self._x) - 1
 
-    def of(self, scale: Scale) -> Vector:
+    def of(self, scale: Scale, *, bounded: bool = True) -> Vector:
+        """If `bounded`, an entry's scale is no more than its distance from the domain's edge."""
         xp, sizes = self._xp, abs(self._x)
         if scale is Scale.OWN:
             sizes = xp.where(sizes > 0, at_least(sizes, self._finest), self.typical)
         else:
             sizes = at_least(sizes, self.typical if scale is Scale.TYPICAL else self.unit)
-        if self._domain.bounded and scale is not Scale.UNIT:
+        if bounded and self._domain.bounded and scale is not Scale.UNIT:
             room = xp.minimum(self._x - self._domain.low, self._domain.high - self._x)
             width = self._domain.high - self._domain.low
             sizes = xp.where(room > 0, xp.minimum(sizes, room), xp.clip(sizes, None, width))

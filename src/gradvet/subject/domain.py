@@ -73,6 +73,12 @@ def _bound(given: Any, absent: float, port: Port) -> np.ndarray[Any, Any]:
     return np.broadcast_to(values.astype(float), port.shape if values.ndim else ())
 
 
+def _stored(values: np.ndarray[Any, Any], port: Port) -> np.ndarray[Any, Any]:
+    """As the input's format rounds them."""
+    mantissas, exponents = np.frexp(values)
+    return np.ldexp(np.round(mantissas * 2 / port.format.eps) * port.format.eps / 2, exponents)
+
+
 def _interval(given: Sequence[Any], port: Port, x: Vector) -> Domain:
     """(low, high), of numbers or arrays, or SciPy's list with such a pair for each entry."""
     by_entry = len(given) == port.size and all(type(pair) is tuple and len(pair) == 2 for pair in given)
@@ -85,6 +91,7 @@ def _interval(given: Sequence[Any], port: Port, x: Vector) -> Domain:
         ) from error
     if not (low <= high).all() or not (low < high).any():
         raise ValueError(f"domain: the interval {tuple(given)} for {port.path} is empty")
+    low, high = np.minimum(low, _stored(low, port)), np.maximum(high, _stored(high, port))
     if not low.ndim and not high.ndim:
         return Domain(float(low), float(high))
     return Domain(*(beside(np.broadcast_to(b, port.shape).repeat(port.parts), x) for b in (low, high)))
