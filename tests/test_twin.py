@@ -73,3 +73,9 @@ def test_a_twin_with_the_same_values_and_another_slope_is_not_trusted():
 )
 def test_a_loss_whose_twin_is_another_function_with_much_the_same_value(loss, dtype, seed):
     assert check(lambda *xs: sum(map(loss, xs)) / 9, *randn(9, 4, 16, seed=seed, dtype=dtype)).verdict != "fail"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rounding_ties_saturated_entries_under_a_maximum(seed):
+    x = (3 * randn(1, 2, 8, 8, seed=seed)).half()
+    assert check(lambda x: torch.nn.functional.max_pool2d(x.tanh(), 2), x).verdict != "fail"

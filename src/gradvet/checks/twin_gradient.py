@@ -82,14 +82,15 @@ class Twin:
     def _saturation(self, claim: Claim, port: Port, error: Vector, exact: Vector) -> Vector:
         """By entry: a slope that dies away before it has moved the outputs by a rounding, as a sigmoid's tail does."""
         subject, xp = self.inquiry.subject, self.inquiry.subject.xp
-        change = abs(self.errors_nearby(claim, 1)[0][1][port.span] - exact) / xp.maximum(abs(exact), abs(error))
-        rate = xp.clip(finite_part(change) / (1.5 * self.inquiry.precision.nudge), None, FASTEST)
+        changes = (abs(there[port.span] - exact) for _, there in self.errors_nearby(claim, 2))
+        change = xp.maximum(*changes) / xp.maximum(abs(exact), abs(error))
+        rate = xp.clip(finite_part(change) / (2 * self.inquiry.precision.nudge), None, FASTEST)
         spacing = math.sqrt(total(claim.grain) / subject.y.shape[0]) / claim.unit
         slope = finite_part(BLUR * spacing * rate / self.inquiry.scale(port))
         if not self.inquiry.precision.half:
             return xp.where(rate > FAST, slope, slope * min(subject.y.shape[0] / port.size, 1.0))
         # In half precision that is no small part of an ordinary slope, so it excuses only those that are far off.
-        far_off = (8 * abs(error) > abs(exact)) & (abs(error) < 4 * abs(exact)) & (claim.beside is None)
+        far_off = (8 * abs(error) > abs(exact)) & (abs(error) < 4 * abs(exact))
         return slope * indicator(far_off & (rate > FAST), slope)
 
     def _tolerance(self, claim: Claim, port: Port, exact: Vector) -> tuple[Vector, float]:
@@ -121,7 +122,10 @@ class Twin:
         """Whether the error lasts beyond rounding at `count` nearby points; at which entries; and how it varies."""
         inquiry, (each, whole) = self.inquiry, self._tolerance(claim, port, exact)
         lasting, spread = self._lasting(claim, port, error, exact, count)
-        lasting = lasting * indicator(lasting > self._saturation(claim, port, error, exact), lasting)
+        saturated = abs(error) < self._saturation(claim, port, error, exact)
+        # Rounding may tie two saturated entries, so that one gets the other's gradient: an error of the same size.
+        least = 3 * peak(error * indicator(saturated, error))
+        lasting = lasting * indicator(~saturated & (lasting > least), lasting)
         sensitive = entry_noise(inquiry, port) / claim.unit + 0 * exact
         beyond = at_least(lasting - inquiry.subject.xp.minimum(sensitive, inquiry.standard.excusable * abs(exact)), 0.0)
         outliers = beyond > each + PERSISTENT * at_least(spread, float(np.quantile(sample(spread), 0.8)))

@@ -8,6 +8,7 @@ import numpy as np
 from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Vector
+from ..vectors import norm
 from .cells import Cells, Host
 from .claims import Claim
 from .draws import RMS, Draw
@@ -55,7 +56,10 @@ def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil, step: floa
         terms = claim.terms(found.dx, patch.span)
     except Outside:
         return Probe(draw, *np.full((5, cells.count), np.nan))
-    change, third, fourth = found.dy, found.third, found.fourth
+    change, third, fourth, shortened = found.dy, found.third, found.fourth, 1.0
+    if claim.subject.domains:  # a projection may shorten the step, and the probe then shows that much less
+        shortened = max(norm(shift) / (norm(found.dx) or 1.0), 1.0)
+        change, third, fourth, terms = (vector * shortened for vector in (change, third, fourth, terms))
     change *= claim.weights
     residual = cells.over_outputs(change) - claim.by_cell(terms, cells)
     third *= claim.weights
@@ -68,7 +72,7 @@ def _probe(patch: Patch, draw: Draw, shift: Vector, stencil: Stencil, step: floa
     return Probe(
         draw,
         residual,
-        floor=ROUNDING**2 * stencil.gain * (patch.grain + claim.eps**2 * changed),
+        floor=ROUNDING**2 * stencil.gain * (patch.grain * shortened**2 + claim.eps**2 * changed),
         scatter=scatter,
         size=claim.by_cell(terms, cells, squared=True),
         change=changed,
