@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import gradvet
-from gradvet.checks.extremes import MOST_POINTS
+from gradvet.checks.edges.extremes import MOST_POINTS
 
 BOTH = {"modes": ("reverse", "forward")}
 START = (0.7, 1.3)

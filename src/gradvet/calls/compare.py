@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..budget import Budget, OutOfTime
+from ..checks.comparing.parity import VALUE, Compared, Parity
+from ..checks.comparing.referee import Referee, Ruling
 from ..checks.outcome import Obstacle, worst
-from ..checks.parity import VALUE, Compared, Parity
-from ..checks.referee import Referee, Ruling
 from ..checks.usable import untracked, usable
 from ..hooks import announced
 from ..reports.advice import REASONS

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..budget import OutOfTime
-from ..checks.hunt import Hunt, Visit
+from ..checks.edges.hunt import Hunt, Visit
+from ..checks.edges.slope import Ground, Status
 from ..checks.outcome import Obstacle
-from ..checks.slope import Ground, Status
 from ..checks.usable import usable
 from ..hooks import announced
 from ..reports.advice import REASONS

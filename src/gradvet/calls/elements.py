@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..checks.elements import ElementCheck, Request
+from ..checks.classic.elements import ElementCheck, Request
 from ..checks.outcome import Settings
 from ..checks.usable import narrowed
 from ..hooks import announced

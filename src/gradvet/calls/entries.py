@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from .. import adapters
-from ..checks.entries import Tolerance
+from ..checks.classic.entries import Tolerance
 from ..measure.cells import Host
 from ..measure.slopes import ENDS, Method
 from ..subject import paths

@@ -12,7 +12,7 @@ from ..subject.port import Port
 from ..subject.subject import Pulled, Subject
 from ..terms import Breach, Cause, Vector
 from ..vectors import finite_part, joined, norm
-from .dust import is_dust
+from .confirming.dust import is_dust
 from .inquiry import Inquiry
 from .outcome import Fault
 from .surroundings import set_aside

@@ -2,9 +2,9 @@
 
 import math
 
-from . import zeros
 from .inquiry import Inquiry
 from .outcome import Obstacle, Outcome
+from .probing import zeros
 from .surroundings import ON_A_KINK
 
 

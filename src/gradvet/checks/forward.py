@@ -13,13 +13,14 @@ from ..subject.port import Port
 from ..subject.subject import Outside, Subject
 from ..terms import Breach, Cause, Vector
 from ..vectors import finite_part, indicator, joined, norm, peak, power_of_two
-from . import hidden, nonfinite, survey, zeros
-from .confirm import examine
+from . import hidden, nonfinite
+from .confirming.confirm import examine
 from .cotangents import random_cotangent
 from .ending import conclude, out_of_time
 from .inquiry import Inquiry
 from .outcome import Fault, Obstacle, Settings
-from .pursuit import shaped
+from .probing import survey, zeros
+from .probing.pursuit import shaped
 
 APART = 0.05  # a relative difference between two sums of tangents that no format's rounding gives
 SHARP = 1e-5  # a resolution that comparing single outputs would not improve on

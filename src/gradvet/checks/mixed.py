@@ -6,8 +6,8 @@ from dataclasses import replace
 from ..measure.claims import Claim
 from ..measure.precision import PRECISIONS, precision_of
 from ..vectors import finite_part
-from . import survey
 from .inquiry import Inquiry
+from .probing import survey
 
 
 def check(inquiry: Inquiry) -> None:

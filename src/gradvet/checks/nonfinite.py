@@ -11,9 +11,9 @@ from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Cause, Vector
 from ..vectors import dot, finite_part, host, indicator, norm, peak
+from .confirming.witness import LONG
 from .inquiry import Inquiry
 from .outcome import Fault, Obstacle
-from .witness import LONG
 
 SAMPLED = 12  # entries of one input that are looked at
 

@@ -11,11 +11,13 @@ from ..subject.port import Port
 from ..subject.subject import Outside, Pulled, Subject
 from ..terms import Vector, Verdict
 from ..vectors import finite_part, indicator, peak
-from . import hidden, nonfinite, patterns, survey, twin, zeros
+from . import hidden, nonfinite
 from .effort import MANY_INPUTS
-from .glance import glance
 from .inquiry import Inquiry
+from .probing import patterns, survey, zeros
+from .probing.glance import glance
 from .surroundings import set_aside
+from .twins import twin
 
 FEW_ENTRIES, DRAWS = 8, 6  # a gradient of more entries is never much smaller than usual; the best of 6 is not either
 BROAD = 10**5  # entries from which float32's own differences are too blunt to rule out one wrong entry

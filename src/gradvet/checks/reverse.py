@@ -6,11 +6,13 @@ from ..measure.claims import Claim
 from ..subject.port import Port
 from ..subject.subject import Pulled, Subject
 from ..terms import Vector, Verdict
-from . import contract, kinks, mixed, nonfinite, numbers, symmetry, ties, zeros
+from . import contract, mixed, nonfinite, numbers, symmetry
+from .corners import kinks, ties
 from .cotangents import clear_of_underflow, random_cotangent
 from .ending import conclude, out_of_time
 from .inquiry import Inquiry
 from .outcome import Settings
+from .probing import zeros
 
 
 class Uncovered(Exception):

@@ -8,7 +8,7 @@ from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Vector, Verdict
 from ..vectors import peak
-from .confirm import examine
+from .confirming.confirm import examine
 from .inquiry import Inquiry
 from .numbers import elsewhere
 from .outcome import Fault, Obstacle

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from ..adapters.tape import Label
-from ..checks.witness import SIGMAS
+from ..checks.confirming.witness import SIGMAS
 from ..measure.cells import Host
 from ..measure.precision import precision_of
 from ..measure.stencil import Stencil, differences

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..checks.allowance import allowance
-from ..checks.confirm import clearest, confirm
+from ..checks.confirming.allowance import allowance
+from ..checks.confirming.confirm import clearest, confirm
+from ..checks.confirming.witness import FRESH, SIGMAS
 from ..checks.outcome import Fault
-from ..checks.witness import FRESH, SIGMAS
 from ..measure.cells import Host
 from ..measure.claims import Reading
 from ..measure.line import Line

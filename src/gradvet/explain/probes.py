@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..checks.witness import LONG
+from ..checks.confirming.witness import LONG
 from ..measure.cells import Host
 from ..measure.scales import Scale
 from ..terms import Vector

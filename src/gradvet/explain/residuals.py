@@ -7,7 +7,7 @@ from types import EllipsisType
 
 import numpy as np
 
-from ..checks import power
+from ..checks.probing import power
 from ..measure.cells import Host
 from ..terms import Vector
 from ..vectors import sample

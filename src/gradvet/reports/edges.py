@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from ..checks.slope import Status
+from ..checks.edges.slope import Status
 from ..terms import Verdict
 from .document import Document, Rows, Table
 from .report import Finding

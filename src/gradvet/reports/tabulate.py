@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..checks.elements import ElementCheck
-from ..checks.entries import Entries, State, relative
+from ..checks.classic.elements import ElementCheck
+from ..checks.classic.entries import Entries, State, relative
 from ..checks.outcome import Obstacle, Outcome, worst
 from ..checks.surroundings import ON_A_KINK
 from ..measure.cells import Host

@@ -1,0 +1,1 @@
+"""The rulings at kinks and ties."""

@@ -1,0 +1,1 @@
+"""The check at huge, tiny and non-finite inputs."""

@@ -1,0 +1,1 @@
+"""Probes that bound an input's error, or raise a suspicion."""
