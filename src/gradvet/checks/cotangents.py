@@ -8,7 +8,7 @@ from ..formats import FLOAT16
 from ..measure.stencil import spacing
 from ..subject.subject import Outside, Pulled, Subject
 from ..terms import Vector
-from ..vectors import embedded, finite_part, indicator, joined, norm, peak, power_of_two, rms, sample
+from ..vectors import embedded, finite_part, indicator, norm, peak, power_of_two, rms, sample
 from .inquiry import Inquiry
 
 FIRST = -(0.5**0.5)  # the first entry: negative and far from 1, so that ignoring a scalar's cotangent or its sign shows
@@ -20,12 +20,9 @@ UNEVEN = 16  # outputs whose changes differ by more than this factor are weighte
 def _weights(inquiry: Inquiry) -> list[float]:
     """One per output, so that outputs in small units count as much as those in large ones."""
     subject = inquiry.subject
-    scale = joined([inquiry.scale(port) for port in subject.inputs])
-    shift = scale * inquiry.signed(scale.shape[0]) * inquiry.precision.step
+    shift = inquiry.direction() * inquiry.precision.step
     try:
-        near, far = (
-            finite_part(subject(subject.snap(subject.x + k * shift, subject.everything)) - subject.y) for k in (1, 2)
-        )
+        near, far = (finite_part(subject.change(k * shift)) for k in (1, 2))
     except Outside:
         return [1.0] * len(subject.outputs)
     size_of = rms if inquiry.precision.half else norm  # one half-precision number is too noisy to count for many

@@ -9,7 +9,7 @@ from ..measure.precision import PRECISIONS
 from ..measure.stencil import differences
 from ..subject.subject import Outside
 from ..terms import Vector
-from ..vectors import finite_part, joined, norm, sample, total
+from ..vectors import norm, sample
 from .inquiry import Inquiry
 
 FINER = 2.0**-40  # a step that moves hardly any float32 number
@@ -48,9 +48,8 @@ def _adapt_to(inquiry: Inquiry, narrower: Format | None) -> None:
     if narrower is None:
         return
     subject, step = inquiry.subject, inquiry.precision.step
-    scale = joined([inquiry.scale(port) for port in subject.inputs])
     try:
-        found = differences(subject, subject.everything, scale * inquiry.signed(scale.shape[0]) * step)
+        found = differences(subject, subject.everything, inquiry.direction() * step)
     except Outside:
         return
     change, third, fourth = (norm(v * inquiry.claim.weights) for v in (found.dy, found.third, found.fourth))
@@ -60,15 +59,7 @@ def _adapt_to(inquiry: Inquiry, narrower: Format | None) -> None:
 
 def adapt_twin(inquiry: Inquiry) -> None:
     """A twin's cotangent has no last bits to lose. If it casts to float32, it misses or overshoots a far finer step."""
-    subject, claim = inquiry.subject, inquiry.claim
-    scale = joined([inquiry.scale(port) for port in subject.inputs])
-    shift = scale * inquiry.signed(scale.shape[0]) * FINER
-    try:
-        change = norm(
-            finite_part(subject(subject.snap(subject.x + shift, subject.everything)) - subject.y) * claim.weights
-        )
-    except Outside:
-        return
-    claimed = norm(claim.slopes * shift)
-    if claimed > 100 * math.sqrt(total(claim.grain)) and not claimed / 100 < change < 100 * claimed:
+    claim, shift = inquiry.claim, inquiry.direction() * FINER
+    change, claimed = claim.variation(shift), norm(claim.slopes * shift)
+    if claimed > 100 * claim.spacing and (change < claimed / 100 or change > 100 * claimed):
         inquiry.hold_to(PRECISIONS[FLOAT32])

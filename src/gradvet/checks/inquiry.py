@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..formats import BFLOAT16, FLOAT64
-from ..measure.cells import Cells, find
+from ..measure.cell_search import find
+from ..measure.cells import Cells
 from ..measure.claims import Claim, ForwardClaim
 from ..measure.draws import Draws
 from ..measure.neighbours import Neighbours
@@ -140,6 +141,14 @@ class Inquiry:
 
     def scale(self, port: Port, kind: Scale = Scale.TYPICAL) -> Vector:
         return self.free(port, self.scales[port].of(kind))
+
+    def all_scales(self, kind: Scale) -> Vector:
+        """Over all inputs, and for the entries that are left out too."""
+        return joined([scales.of(kind) for scales in self.scales.values()])
+
+    def direction(self) -> Vector:
+        """A fresh random displacement over all inputs, for a step of 1."""
+        return joined([self.scale(port) for port in self.scales]) * self.signed(self.subject.x.shape[0])
 
     def least(self, port: Port, kind: Scale, scale: Vector) -> float:
         """The smallest of an input's scales, of the entries that are not left out."""

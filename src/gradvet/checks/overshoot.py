@@ -1,23 +1,10 @@
 """Notices entries whose size says nothing of how fast the function changes: zeros, or time stamps."""
 
-import math
-
-from ..subject.subject import Outside
-from ..terms import Vector
-from ..vectors import finite_part, indicator, joined, norm, peak, total
+from ..vectors import indicator, norm, peak
 from .inquiry import Inquiry
 
 STEEPER = 8  # a claimed change this many times the function's own may come from too long a step
 STEEP = 1e-4  # of the largest claimed effect: the entries that get one common scale
-
-
-def _variation(inquiry: Inquiry, shift: Vector) -> float:
-    subject = inquiry.subject
-    try:
-        change = subject(subject.snap(subject.x + shift, subject.everything)) - subject.y
-    except Outside:
-        return math.nan
-    return norm(finite_part(change) * inquiry.claim.weights)
 
 
 def rescale(inquiry: Inquiry) -> bool:
@@ -26,12 +13,11 @@ def rescale(inquiry: Inquiry) -> bool:
     The claim says how much shorter, but f must show the need: its change has to stay as large at a shorter step.
     """
     subject, claim = inquiry.subject, inquiry.claim
-    shift = joined([inquiry.scale(port) for port in subject.inputs]) * inquiry.precision.step
-    shift = shift * inquiry.signed(shift.shape[0])
-    effects, variation = abs(claim.slopes * shift), _variation(inquiry, shift)
-    if not STEEPER * math.sqrt(total(claim.grain)) < variation < norm(effects) / STEEPER:
+    shift = inquiry.direction() * inquiry.precision.step
+    effects, variation = abs(claim.slopes * shift), claim.variation(shift)
+    if not STEEPER * claim.spacing < variation < norm(effects) / STEEPER:
         return False
-    if not _variation(inquiry, shift / STEEPER) > variation / 3:
+    if not claim.variation(shift / STEEPER) > variation / 3:
         return False
     steep = effects > STEEP * peak(effects)
     for port in subject.inputs:

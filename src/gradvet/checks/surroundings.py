@@ -25,10 +25,9 @@ NEW = 0.02  # the share by which a point must add to the known kinks to count as
 
 def least_change(inquiry: Inquiry, port: Port) -> float:
     """How much the weighted outputs change when an input changes by a few roundings, or by rounding alone."""
-    subject, floor = inquiry.subject, math.sqrt(total(inquiry.claim.grain))
-    point = subject.snap(subject.x[port.span] + inquiry.nudges([port])[port.span], port.span)
+    subject, floor = inquiry.subject, inquiry.claim.spacing
     try:
-        change = (subject(point, port.span) - subject.y) * inquiry.claim.weights
+        change = subject.change(inquiry.nudges([port])[port.span], port.span) * inquiry.claim.weights
     except Outside:
         return floor
     usual = float(np.quantile(abs(sample(change)), 0.75))  # a pole's outliers apart
@@ -103,13 +102,8 @@ def _kinks(inquiry: Inquiry, found: Neighbours, ports: set[Port]) -> Vector | No
 
 def does_not_shrink(claim: Claim, span: slice, shift: Vector) -> bool:
     """Whether the function's change is far above its rounding, and much the same for an eighth of `shift`."""
-    subject = claim.subject
-    points = (subject.snap(subject.x[span] + shift * part, span) for part in (1 / 8, 1))
-    try:
-        near, far = (norm(finite_part(subject(point, span) - subject.y) * claim.weights) for point in points)
-    except Outside:
-        return False
-    return near > max(far / 2, 30 * math.sqrt(total(claim.grain)))
+    near = claim.variation(shift / 8, span)
+    return near > 30 * claim.spacing and near > claim.variation(shift, span) / 2
 
 
 def _is_discontinuous(inquiry: Inquiry, kinks: Vector, found: Neighbours) -> bool:
@@ -117,7 +111,7 @@ def _is_discontinuous(inquiry: Inquiry, kinks: Vector, found: Neighbours) -> boo
     subject, claim = inquiry.subject, inquiry.claim
     shift = 2 * inquiry.nudges() * indicator(kinks, subject.x)
     try:
-        ahead, behind = (subject(subject.snap(subject.x + s, subject.everything)) for s in (shift, -shift))
+        ahead, behind = (subject(subject.near(s)) for s in (shift, -shift))
     except Outside:
         return False
     change = finite_part(ahead - behind) * claim.weights

@@ -10,8 +10,8 @@ from ..checks.confirming.confirm import clearest, confirm
 from ..checks.confirming.witness import FRESH, SIGMAS
 from ..checks.outcome import Fault
 from ..measure.cells import Host
-from ..measure.claims import Reading
 from ..measure.line import Line
+from ..measure.readings import Reading
 from ..measure.scales import Scale
 from ..subject.subject import Outside
 from ..terms import Vector
@@ -52,7 +52,7 @@ def _fed(gauge: Gauge, direction: Vector) -> Vector | None:
     """The outputs that one entry feeds, where its cell has many: the others' rounding is no part of its noise."""
     subject, span = gauge.subject, gauge.port.span
     try:
-        far = [subject(subject.snap(subject.x[span] + k * direction, span), span) != subject.y for k in (FAR, -1.0)]
+        far = [subject(subject.near(k * direction, span), span) != subject.y for k in (FAR, -1.0)]
     except Outside:
         return None
     return indicator(far[0] | far[1], subject.y)
@@ -126,7 +126,7 @@ class _Descent:
         if line.stencil.side:
             reading = line.at(self.step)
             return 0.0 if reading is None else reading.numeric - reading.analytic
-        ahead, behind = (subject.snap(subject.x[span] + line.direction * t, span) for t in (self.step, -self.step))
+        ahead, behind = (subject.near(line.direction * t, span) for t in (self.step, -self.step))
         try:
             change = finite_part(subject(ahead, span) - subject(behind, span))
             claimed = total(line.claim.terms(finite_part(ahead - behind), span))

@@ -47,7 +47,7 @@ def holds_elsewhere(theory: Theory, probes: Probes) -> bool:
         return False
     direction = gauge.direction(probes.lined_up(), probes.kind)
     try:
-        moved = subject.at(embedded(subject.snap(subject.x[span] + direction * ELSEWHERE, span), span, subject.x))
+        moved = subject.at(embedded(subject.near(direction * ELSEWHERE, span), span, subject.x))
         there = Claim(moved, claim.cotangent, finite_part(moved.pull(claim.cotangent, moved.x).gradient))
     except Outside:
         return False

@@ -12,7 +12,8 @@ from ..formats import FLOAT64
 from ..subject.port import Port
 from ..subject.subject import Subject
 from ..vectors import host, joined
-from .cells import Host, find
+from .cell_search import find
+from .cells import Host
 from .draws import Draws
 from .noise import Noise, change, lengths, measure
 from .precision import precision_of

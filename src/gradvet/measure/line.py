@@ -7,7 +7,8 @@ from ..subject.port import Port
 from ..subject.subject import Outside
 from ..terms import Vector
 from ..vectors import dot, norm
-from .claims import Claim, Reading, read
+from .claims import Claim
+from .readings import Reading, read
 from .stencil import CENTRAL, Stencil, differences
 
 

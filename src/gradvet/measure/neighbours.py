@@ -36,7 +36,7 @@ def gradient_near(
 ) -> Vector:
     """The gradient at `x + shift`, computed with the cotangent times `factor`. `only` is the one input of use."""
     span = subject.everything if only is None else only.span
-    point = subject.snap(subject.x[span] + shift[span], span)
+    point = subject.near(shift[span], span)
     return subject.pull(cotangent * factor, point, None if only is None else span).gradient / factor
 
 

@@ -167,7 +167,15 @@ class Subject:
             values = joined([piece if project is None else project(piece) for piece, project in pieces])
         return self.rounded(values, laid)
 
-    def _changes(self, point: Vector | None, span: slice) -> Mapping[int, Native]:
+    def near(self, shift: Vector, span: slice | None = None) -> Vector:
+        """The snapped point that is `shift` away from the given one, over a span or over all inputs."""
+        return self.snap(self.x[span or self.everything] + shift, span or self.everything)
+
+    def change(self, shift: Vector, span: slice | None = None) -> Vector:
+        """The outputs at that point, less those at the given one. Raises Outside."""
+        return self(self.near(shift, span), span) - self.y
+
+    def _arrays_at(self, point: Vector | None, span: slice) -> Mapping[int, Native]:
         changes = {}
         with self.program.scope():
             if self._moved:
@@ -181,7 +189,7 @@ class Subject:
 
     def __call__(self, point: Vector | None = None, span: slice | None = None) -> Vector:
         """The outputs at a snapped point, by default the given one. Raises Outside if there are none."""
-        y = self._beyond(lambda: self.program.run(self._changes(point, span or self.everything), self._read_outputs))
+        y = self._beyond(lambda: self.program.run(self._arrays_at(point, span or self.everything), self._read_outputs))
         return y if self.finite is None else self.xp.where(self.finite, y, 0.0)
 
     def each(self, points: Vector, port: Port) -> Vector:
@@ -270,7 +278,7 @@ class Subject:
 
         def backward() -> Pulled:
             return self.program.pull(
-                self._changes(point, span or self.everything), given, active, read, inspect=inspect
+                self._arrays_at(point, span or self.everything), given, active, read, inspect=inspect
             )
 
         return backward() if point is None else self._beyond(backward)
@@ -298,7 +306,7 @@ class Subject:
             return self._read_outputs(found), [port for port, t in zip(self.outputs, found, strict=True) if t is None]
 
         def forward() -> tuple[Vector, list[Port]]:
-            changes = self._changes(point, span or self.everything)
+            changes = self._arrays_at(point, span or self.everything)
             return self.program.push(changes, self.natives(tangent, self.inputs), read)
 
         return forward() if point is None else self._beyond(forward)

@@ -6,8 +6,8 @@ They move in float64, where the gradient may well be right, and in their own dty
 import math
 
 from ...formats import FLOAT64
-from ...measure.claims import Reading
 from ...measure.line import Line
+from ...measure.readings import Reading
 from ...measure.stencil import spacing
 from ...subject.port import Port
 from ...subject.subject import Outside
@@ -27,7 +27,7 @@ def _absorbed(inquiry: Inquiry, port: Port, shifts: list[Vector]) -> Vector:
         return lost
     try:
         for shift in shifts:
-            point = subject.snap(subject.x[port.span] + shift, port.span)
+            point = subject.near(shift, port.span)
             still = still & (subject(point, port.span) == subject.y)
             change = subject.vector(wide(wide.vector(point), port.span) - wide.y)
             lost = subject.xp.maximum(lost, abs(finite_part(change)))

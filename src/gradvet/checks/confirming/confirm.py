@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...measure.claims import Reading
 from ...measure.line import Line
+from ...measure.readings import Reading
 from ...measure.stencil import BACKWARD, FORWARD
 from ..inquiry import Inquiry
 from ..outcome import Fault

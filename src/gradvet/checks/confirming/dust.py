@@ -1,6 +1,6 @@
 """Gradients too slight to judge on their own scale: what is left where terms cancel, or at an optimum."""
 
-from ...measure.claims import Reading
+from ...measure.readings import Reading
 from ...measure.scales import Scale
 from ...subject.port import Port
 from ...terms import Vector

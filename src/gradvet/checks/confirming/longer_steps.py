@@ -1,7 +1,7 @@
 """Asks longer steps whether a residual comes from a rounding inside the function, which short steps do not cross."""
 
-from ...measure.claims import Reading
 from ...measure.line import Line
+from ...measure.readings import Reading
 from ...vectors import peak, total
 from ..inquiry import Inquiry
 from .other_points import slopes_near

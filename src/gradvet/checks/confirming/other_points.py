@@ -5,9 +5,10 @@ from functools import reduce
 
 import numpy as np
 
-from ...measure.claims import ForwardClaim, Reading
+from ...measure.claims import ForwardClaim
 from ...measure.line import Line
 from ...measure.neighbours import gradient_near, least_jump
+from ...measure.readings import Reading
 from ...subject.subject import Outside
 from ...terms import Vector
 from ...vectors import dot, host, indicator, norm, peak, rms, total
@@ -28,7 +29,7 @@ def _terms_near(line: Line, step: float) -> tuple[Vector, Vector] | None:
     subject, span = line.claim.subject, line.port.span
     times = (line.stencil.side * 2 * step, line.stencil.side * 7 * step) if line.stencil.side else (step, -step)
     try:
-        points = [subject.snap(subject.x[span] + line.direction * t, span) for t in times]
+        points = [subject.near(line.direction * t, span) for t in times]
         ahead, behind = (line.claim.terms(line.direction, span, point) for point in points)
     except Outside:
         return None
@@ -50,7 +51,7 @@ def _range_of_tangents(inquiry: Inquiry, line: Line) -> float:
         sign * shift for _ in range(TIED // 2 if tied else 1) for shift in [inquiry.nudges()[span]] for sign in (1, -1)
     ]
     try:
-        seen = [line.claim.terms(line.direction, span, subject.snap(subject.x[span] + s, span)) for s in shifts]
+        seen = [line.claim.terms(line.direction, span, subject.near(s, span)) for s in shifts]
     except Outside:
         return 0.0
     low, high = reduce(xp.minimum, seen), reduce(xp.maximum, seen)

@@ -4,8 +4,8 @@ import math
 from statistics import fmean
 from typing import NamedTuple
 
-from ...measure.claims import Reading
 from ...measure.line import Line
+from ...measure.readings import Reading
 from .witness import FRESH, GROSS, SIGMAS, confirms
 
 AVERAGED, DISTINCT = 4, 2.0**-4  # below this step, readings may repeat their roundings, so only this many count

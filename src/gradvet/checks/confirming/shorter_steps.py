@@ -3,8 +3,8 @@
 import math
 
 from ...formats import FLOAT32, FLOAT64
-from ...measure.claims import Reading
 from ...measure.line import Line
+from ...measure.readings import Reading
 from ...subject.subject import Outside
 from ...vectors import indicator, total
 from ..inquiry import Inquiry
@@ -28,7 +28,7 @@ def _is_piecewise_constant(line: Line, witness: Reading, step: float) -> bool:
         return False
     subject, span = line.claim.subject, line.port.span
     try:
-        points = (subject.snap(subject.x[span] + line.direction * t, span) for t in (step, witness.step))
+        points = (subject.near(line.direction * t, span) for t in (step, witness.step))
         short, long = (total(indicator(subject(point, span) != subject.y, subject.y)) for point in points)
     except Outside:
         return False

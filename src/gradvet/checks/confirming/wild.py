@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ...formats import FLOAT32
-from ...measure.claims import Reading
 from ...measure.line import Line
+from ...measure.readings import Reading
 from ...measure.stencil import differences, spacing
 from ...subject.subject import Outside
 from ...vectors import indicator

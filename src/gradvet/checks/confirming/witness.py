@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from ...measure.claims import Reading
+from ...measure.readings import Reading
 
 SIGMAS = 6.0  # 2 in 10⁹ for normal noise, and more than one kink or jump can give
 GROSS = 200  # a score at which a residual shows at steps far from the best one too

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...measure.cells import Host
-from ...measure.claims import Claim, Reading, finite_claim, read
+from ...measure.claims import Claim, finite_claim
+from ...measure.readings import Reading, read
 from ...measure.scales import Scale
 from ...measure.stencil import BACKWARD, CENTRAL, FORWARD, Stencil, differences
 from ...subject.port import Port
 from ...subject.subject import Outside, Subject
 from ...terms import Cause, Vector
-from ...vectors import host, indicator, joined, peak, power_of_two
+from ...vectors import host, indicator, peak, power_of_two
 from ..confirming.witness import LONG, SIGMAS
 from ..inquiry import Inquiry
 from ..numbers import elsewhere
@@ -29,7 +30,7 @@ APART = 2.0**-8  # and at least this far, so that two entries of a tie seldom la
 
 def _shifts(inquiry: Inquiry) -> Iterator[Vector]:
     subject = inquiry.subject
-    size = joined([inquiry.scales[port].of(Scale.OWN) for port in subject.inputs])
+    size = inquiry.all_scales(Scale.OWN)
     size = size * (peak(inquiry.nudges() / subject.xp.where(size > 0, size, 1.0)) * 2)
     yield inquiry.nudges()
     yield 3 * size + inquiry.nudges()
@@ -54,7 +55,7 @@ def _is_borne_out(hull: Hull, places: Host, stencils: tuple[Stencil, ...]) -> bo
     inquiry, subject = hull.inquiry, hull.inquiry.subject
     if not inquiry.precision.half:
         return True
-    scale = joined([inquiry.scales[port].of(Scale.OWN) for port in subject.inputs])
+    scale = inquiry.all_scales(Scale.OWN)
     step, gaps = inquiry.precision.step / 2, set()
     length = power_of_two(0.7 * step * float(scale[int(places[0])]))  # its multiples are exact
     shift = subject.vector(np.isin(np.arange(scale.shape[0]), places)) * length
@@ -144,10 +145,10 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
 def clear_of_kinks(inquiry: Inquiry) -> Subject:
     """The function around a random point that is clear of the kinks. Raises Outside if it has no value there."""
     subject = inquiry.subject
-    scale = joined([inquiry.scales[port].of(Scale.TYPICAL) for port in subject.inputs])
+    scale = inquiry.all_scales(Scale.TYPICAL)
     distance = min(max(CLEAR * inquiry.precision.step, APART), LONG)
     shift = indicator(inquiry.kinks, scale) * scale * inquiry.signed(scale.shape[0]) * distance
-    return subject.at(subject.snap(subject.x + shift, subject.everything))
+    return subject.at(subject.near(shift))
 
 
 def _beside(inquiry: Inquiry, ports: list[Port]) -> Mapping[Port, Standing]:

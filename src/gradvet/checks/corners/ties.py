@@ -38,8 +38,7 @@ def _bends_one_way(inquiry: Inquiry, port: Port) -> bool:
     subject, bends = inquiry.subject, []
     for place in range(port.size):
         shift = subject.vector(np.arange(port.size) == place) * inquiry.scale(port) * inquiry.precision.step
-        values = [subject(subject.snap(subject.x[port.span] + s, port.span), port.span) for s in (shift, -shift)]
-        bends.append(dot(values[0] + values[1] - 2 * subject.y, inquiry.claim.weights))
+        bends.append(dot(subject.change(shift, port.span) + subject.change(-shift, port.span), inquiry.claim.weights))
     return min(bends) >= 0 or max(bends) <= 0
 
 

@@ -1,11 +1,11 @@
 """Directions and cotangents that errors line up with. Over n entries, a lined-up error stands out √n times more."""
 
-import math
 from collections.abc import Iterator
 from itertools import islice
 
-from ...measure.claims import Claim, finite_claim, read
+from ...measure.claims import Claim, finite_claim
 from ...measure.line import Line
+from ...measure.readings import read
 from ...measure.stencil import differences
 from ...subject.port import Port
 from ...subject.subject import Outside
@@ -73,7 +73,7 @@ def of_gradients(inquiry: Inquiry, ports: list[Port], *, eager: bool = True) -> 
     If `eager`, so do those whose reading is blunt, while that can be afforded, and shifted gradients are tried too.
     """
     subject, claim = inquiry.subject, inquiry.claim
-    wanted = TELLING * math.sqrt(total(claim.grain)) / (4 if subject.y.shape[0] == 1 else 1)
+    wanted = TELLING * claim.spacing / (4 if subject.y.shape[0] == 1 else 1)
     shifts = _shifts(inquiry, ports, wanted, shifted=eager)
 
     def is_clean(group: list[Port]) -> bool:

@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ...measure import cells as cell_search
-from ...measure.cells import Host
+from ...measure.cells import Host, whole
 from ...measure.scales import Scale
 from ...subject.port import Port
 from ...terms import Vector
@@ -58,7 +57,7 @@ def balanced(inquiry: Inquiry, ports: Sequence[Port], kind: Scale) -> tuple[Vect
 
 def _together(inquiry: Inquiry, ports: Sequence[Port]) -> Ladder:
     span = span_of(ports)
-    cells = cell_search.whole(span.stop - span.start, inquiry.subject.y.shape[0])
+    cells = whole(span.stop - span.start, inquiry.subject.y.shape[0])
     return Ladder(inquiry, ports, cells, partial(balanced, inquiry, ports))
 
 

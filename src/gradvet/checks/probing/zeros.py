@@ -5,14 +5,15 @@ import math
 import numpy as np
 
 from ...formats import FLOAT16
-from ...measure.claims import Claim, Reading, finite_claim, read
+from ...measure.claims import Claim, finite_claim
 from ...measure.line import Line
+from ...measure.readings import Reading, read
 from ...measure.scales import SMALL, Scale
 from ...measure.stencil import ROUNDING, Differences, differences, spacing
 from ...subject.port import Port
 from ...subject.subject import Outside
 from ...terms import Vector, Verdict
-from ...vectors import at_least, finite_part, indicator, norm, peak, sample, total
+from ...vectors import at_least, finite_part, indicator, norm, peak, sample
 from ..confirming.confirm import examine
 from ..confirming.dust import is_dust, is_stationary
 from ..confirming.witness import LONG, SIGMAS, Dismissed
@@ -88,10 +89,8 @@ def _probe(inquiry: Inquiry, claim: Claim, port: Port, direction: Vector, step: 
 
 
 def _still(inquiry: Inquiry, port: Port, shift: Vector, claim: Claim) -> bool:
-    subject = inquiry.subject
     try:
-        points = (subject.snap(subject.x[port.span] + sign * shift, port.span) for sign in (1, -1))
-        return all(peak((subject(point, port.span) - subject.y) * claim.weights) == 0 for point in points)
+        return all(peak(inquiry.subject.change(s, port.span) * claim.weights) == 0 for s in (shift, -shift))
     except Outside:
         return False
 
@@ -108,7 +107,7 @@ def is_ignored(inquiry: Inquiry, port: Port) -> bool:
 def _is_sloped(inquiry: Inquiry, port: Port, shortest: Reading) -> bool:
     """Whether even the shortest step changes the function by more than its noise does."""
     change = abs(shortest.numeric)
-    if change <= 2 * math.sqrt(total(inquiry.claim.grain)):
+    if change <= 2 * inquiry.claim.spacing:
         return False
     if shortest.score > 2 * SIGMAS and not inquiry.norm(port):
         return True
@@ -159,7 +158,7 @@ def _show(inquiry: Inquiry, port: Port, change: float) -> None:
 
 
 def _show_still(inquiry: Inquiry, port: Port) -> None:
-    _show(inquiry, port, math.sqrt(total(inquiry.claim.grain)) / _steps(inquiry, port)[0][1] * power.factor(1))
+    _show(inquiry, port, inquiry.claim.spacing / _steps(inquiry, port)[0][1] * power.factor(1))
 
 
 def check(inquiry: Inquiry, port: Port, claim: Claim | None = None) -> None:
@@ -205,16 +204,11 @@ def is_flat(inquiry: Inquiry) -> bool:
     subject, weights = inquiry.subject, inquiry.claim.weights
     for _ in range(2):
         shift = inquiry.signed(subject.x.shape[0]) * LONG / 16
-        shift = shift * subject.xp.concat([inquiry.scales[port].of(Scale.TYPICAL) for port in subject.inputs])
+        shift = shift * inquiry.all_scales(Scale.TYPICAL)
         try:
-            near, far = (
-                sum(subject(subject.snap(subject.x + k * shift, subject.everything)) - subject.y for k in (n, -n))
-                for n in (1, 4)
-            )
+            near, far = (sum(subject.change(k * shift) for k in (n, -n)) for n in (1, 4))
         except Outside:
             return True
-        if not norm(far * weights) > max(
-            3 * norm(near * weights), 8 * math.sqrt(total(inquiry.claim.grain))
-        ) or not peak(near):
+        if not peak(near) or not norm(far * weights) > max(3 * norm(near * weights), 8 * inquiry.claim.spacing):
             return True
     return False

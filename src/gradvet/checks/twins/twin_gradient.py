@@ -53,7 +53,7 @@ class Twin:
         """The gradient's error, and the true gradient, at points where every rounding falls differently."""
         subject, pairs = self.inquiry.subject, self._jittered.setdefault(claim, [])
         while len(pairs) < count:
-            point = subject.snap(subject.x + 2 * self.inquiry.nudges(), subject.everything)
+            point = subject.near(2 * self.inquiry.nudges())
             factor = RESCALE ** (len(pairs) % 3)
             cotangent = subject.rounded(claim.cotangent * factor, subject.outputs)
             exact = self.exact(cotangent, point) / factor

@@ -32,7 +32,7 @@ class Drift(NamedTuple):
 def _once(line: Line, wide: Subject, error: Vector, step: float) -> Drift:
     """Both are evaluated at the same points, so the step can be long: their curvature cancels."""
     claim, subject, span = line.claim, line.claim.subject, line.port.span
-    ahead, behind = (subject.snap(subject.x[span] + line.direction * t, span) for t in (step, -step))
+    ahead, behind = (subject.near(line.direction * t, span) for t in (step, -step))
     exact = subject.vector(wide(wide.vector(ahead), span) - wide(wide.vector(behind), span))
     drift = dot(subject(ahead, span) - subject(behind, span) - exact, claim.weights)
     foretold = dot(error, ahead - behind) * claim.unit
