@@ -175,10 +175,12 @@ def check(inquiry: Inquiry) -> None:
     formats = {inquiry.precision.format, *(port.format for port in (*subject.inputs, *subject.outputs))}
     factor = 1.0 if FLOAT16 in formats else LARGER  # its subnormals round differently at another scale
     cotangent, gradient = inquiry.claim.cotangent, inquiry.raw_gradient
-    if not _holds(inquiry, cotangent, gradient, Variation("strided" if laid_out else None, first, factor)):
+    # A larger cotangent would dilute what a backward pass keeps from call to call, so the first is not scaled.
+    pure = rules is None and program.adapter.pulls_again
+    if not pure and not _holds(inquiry, cotangent, gradient, Variation("strided" if laid_out else None, first)):
         return
     if laid_out and subject.finite is None:
         constant = _constant(subject, cotangent)
-        _holds(inquiry, constant, subject.pull(constant).gradient, Variation("broadcast", second))
-    elif freezes:
-        _holds(inquiry, cotangent, gradient, Variation(frozen=second))
+        _holds(inquiry, constant, subject.pull(constant).gradient, Variation("broadcast", second, factor))
+    elif pure or freezes or (factor != 1 and (rules is None or rules.takes_cotangent)):
+        _holds(inquiry, cotangent, gradient, Variation(None, second, factor))

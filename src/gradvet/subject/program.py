@@ -1,6 +1,6 @@
 """A function of a list of the framework's arrays, which can be run and differentiated with no lasting effect."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -153,6 +153,24 @@ class Program:
     def run(self, changes: Changes, read: Callable[[list[Native]], T]) -> T:
         """`read(outputs)`, called before anything is undone: an output may be a view of an input."""
         return self.attempt(lambda arrays: read(self._call(arrays)), changes)
+
+    def run_each(self, position: int, arrays: Iterable[Native], store: Callable[[int, list[Native]], None]) -> None:
+        """`store(count, outputs)` for each of `arrays` in one slot, if the function has a value there.
+
+        This is `run` with less to do for each call. It needs a function that closes over no input and writes to none.
+        """
+        given = self._arrays({position: self.values[position]})
+        spend, call, rewind = self.budget.spend, self._call, self.state.rewind_call
+        for count, given[position] in enumerate(arrays):
+            spend()
+            try:
+                store(count, call(given.copy()))
+            except (OutOfTime, MemoryError):
+                raise
+            except Exception:
+                continue
+            finally:
+                rewind()
 
     def pull(
         self,

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -194,22 +195,22 @@ class Subject:
 
     def each(self, points: Vector, port: Port) -> Vector:
         """The outputs by rows, for snapped host values of one input by rows, which are used up. NaN where none are."""
-        rows, position = np.full((len(points), self.y.shape[0]), np.nan), self._positions[port]
-        plain = not (self._moved or self.domains or self.program.wide or position in self.program.held)
+        rows, program, first = np.full((len(points), self.y.shape[0]), np.nan), self.program, self.outputs[0]
+        kind = type(first.like) if len(self.outputs) == 1 and self.xp is np and first.parts == 1 else None
+        form, plain = (first.like.shape, first.like.dtype), kind in (np.ndarray, np.float64)
 
-        def store(outputs: Sequence[Native]) -> None:
-            row[:] = host(self._read(outputs, self.outputs, copy=False))
+        def store(row: int, outputs: Sequence[Native]) -> None:
+            if len(outputs) == 1 and type(y := outputs[0]) is kind and (y.shape, y.dtype) == form:
+                rows[row] = y.ravel() if plain else first.adapter.read(y)
+            else:
+                rows[row] = host(self._read(outputs, self.outputs, copy=False))
 
-        for row, point in zip(rows, port.adapter.write_each(points, port.like) if plain else points, strict=True):
-            try:
-                if plain:
-                    self.program.run({position: point}, store)
-                else:
+        if self._moved or self.domains or program.wide or program.held or program.overwrites:
+            for row, point in zip(rows, points, strict=True):
+                with suppress(Outside):
                     row[:] = host(self(self.vector(point), port.span))
-            except (OutOfTime, MemoryError):
-                raise
-            except Exception:  # the point lies outside the domain
-                continue
+        else:
+            program.run_each(self._positions[port], port.adapter.write_each(points, port.like), store)
         return rows if self.finite is None else np.where(host(self.finite), rows, 0.0)
 
     def _read_outputs(self, outputs: Sequence[Native | None]) -> Vector:
