@@ -65,7 +65,7 @@ def test_an_additive_mask_among_the_inputs(low):
     fails(lambda q, k, v, mask: F.scaled_dot_product_attention(off(q), k, v, mask), q, k, v, mask)
 
 
-@pytest.mark.parametrize(("dtype", "low"), [(f32, -1e9), (f16, -3e4)])
+@pytest.mark.parametrize(("dtype", "low"), [(f32, -1e9), (f16, -3e4), (bf16, -1e9)])
 def test_a_row_that_a_mask_absorbs_is_unchecked(dtype, low):
     x, mask = randn(6, 40, dtype=dtype), torch.tensor([0, 0, 0, 0, 0, low])[:, None]
     assert "absorbs" in str(passes(lambda x: (x + mask.to(x)).softmax(-1), x))
@@ -84,6 +84,11 @@ def test_a_tiny_input_that_gets_no_gradient(size):
     x, scale = randn(16, 64, dtype=f32), torch.full((64,), size)
     passes(lambda x, s: x + s * x.tanh(), x, scale)
     assert blamed(fails(lambda x, s: x + s.detach() * x.tanh(), x, scale)) == {"args[1]"}
+
+
+def test_an_epsilon_that_gets_no_gradient():
+    x, eps = randn(8, 32, dtype=f32), torch.tensor(1e-6)
+    assert blamed(fails(lambda x, eps: x * (x.square().mean(-1, True) + eps.detach()).rsqrt(), x, eps)) == {"args[1]"}
 
 
 def test_at_an_optimum_the_bound_is_absolute():

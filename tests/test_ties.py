@@ -45,6 +45,23 @@ def test_an_order_statistic_of_whole_numbers(select, seed):
     fails(lambda x: select(off(x)), x)
 
 
+def test_the_few_ties_that_half_precision_makes_by_chance():
+    x = randn(64, 2000).bfloat16()
+    passes(lambda x: x.amax(1), x)
+    fails(custom(lambda x: x.amax(1), lambda u, x: u[:, None] * (x == x.amax(1, True))), x)
+
+
+def test_a_reference_may_take_another_side_of_a_kink():
+    x = randn(4, 9).relu()
+    assert "another side" in str(passes(F.relu, x, reference=lambda x: x.clamp(min=0)))
+    fails(F.relu, x, reference=lambda x: off(x).clamp(min=0))
+
+
+def test_many_entries_on_a_seam_of_the_second_derivative_in_forward_mode():
+    x = randn(6, 20, dtype=torch.float32).clamp(min=-1)
+    assert check(lambda x: F.smooth_l1_loss(x, 0 * x.detach()), x, order=2, modes="forward").verdict != "fail"
+
+
 def test_a_median_may_share_its_gradient_among_a_tie():
     assert check(np.median, np.array([1.0, 2, 2, 2, 5]), grad=np.array([0, 1, 1, 1, 0]) / 3).verdict != "fail"
 

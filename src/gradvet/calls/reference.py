@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..checks.outcome import Obstacle, worst
+from ..checks.surroundings import ON_A_KINK
 from ..reports.advice import REASONS
 from ..reports.compare import Comparison, Difference
 from ..reports.report import Finding, Input, Report
@@ -31,9 +32,25 @@ def _settled(item: Input, found: Comparison) -> Input:
     return replace(item, verdict=Verdict.PASS, resolution=max(resolutions), bound=None, reason="")
 
 
+def _less_conventions(report: Report, found: Comparison) -> Comparison:
+    """On a kink, two gradients can differ and both be right: the check has passed one, and refuted neither."""
+    if any(d.verdict is Verdict.FAIL for d in found.differences if d.order == 0):
+        return found
+    passed = [item for item in report.inputs if item.verdict is Verdict.PASS]
+    on_kinks = {_key(item) for item in passed if ON_A_KINK in report.unchecked.get(item.path, "")}
+    excused = {_key(d) for d in found.differences if d.verdict is Verdict.FAIL and not d.wrong} & on_kinks
+    return replace(
+        found,
+        differences=[d for d in found.differences if _key(d) not in excused],
+        findings=[finding for finding in found.findings if _key(finding) not in excused],
+        notes=found.notes + ["it takes another side of a kink"] * bool(excused),
+    )
+
+
 def with_reference(report: Report, f: Callable[..., Any], args: tuple[Any, ...], chosen: Options) -> Report:
     """A check's report, with what the trusted `reference=` adds to it."""
     found = compared(f, args, Target("the reference", function=chosen.reference), chosen, trusted=True)
+    found = _less_conventions(report, found)
     known = set(map(_key, report.findings))
     findings = report.findings + [each for each in found.findings if _key(each) not in known]
     inputs = [_settled(item, found) for item in report.inputs]

@@ -57,6 +57,7 @@ class Inquiry:
         self.kinks: Vector | None = None  # marks the entries that lie on a kink
         self.discontinuous = False  # the function itself jumps at some of those
         self.absorbed: Vector | None = None  # marks the outputs that a rounding inside the function holds still
+        self.of_twin: Inquiry | None = None  # the check of the float64 twin's gradient, if there was one
         self.tuning: dict[Port, Tuning] = {}
         self.rescaled: bool | None = None  # whether some scales were too long, once that has been asked
         self.looked_nearby: set[Port] = set()

@@ -57,13 +57,14 @@ def explains(inquiry: Inquiry, line: Line, witness: Reading) -> bool:
     port = line.port
     if not witness.hidden:
         return False
-    factor = max(inquiry.precision.step / witness.step, 1.0)
+    step = max(inquiry.precision.step, 64 * inquiry.precision.format.eps)
+    factor = max(step / witness.step, 1.0)
     lost = _absorbed(inquiry, port, [witness.dx * factor, witness.dx * -factor])
     if total(lost * abs(line.claim.weights)) <= abs(witness.residual) * factor / 8:
         return False
     if not _stays_in_float64(inquiry, port, witness.dx * factor, lost > 0):
         return False
-    shifts = [inquiry.signed(port.size) * inquiry.scale(port) * inquiry.precision.step for _ in range(DRAWS)]
+    shifts = [inquiry.signed(port.size) * inquiry.scale(port) * step for _ in range(DRAWS)]
     found = _absorbed(inquiry, port, shifts) > 0
     inquiry.absorbed = found if inquiry.absorbed is None else found | inquiry.absorbed
     return True

@@ -47,9 +47,10 @@ def _range_of_tangents(inquiry: Inquiry, line: Line) -> float:
     tied = subject.y.shape[0] < subject.x.shape[0] and len(np.unique(host(subject.x))) < subject.x.shape[0]
     if line.stencil.side and not tied:
         return 0.0
-    shifts = [
-        sign * shift for _ in range(TIED // 2 if tied else 1) for shift in [inquiry.nudges()[span]] for sign in (1, -1)
-    ]
+    shifts = [inquiry.nudges()[span] for _ in range(TIED // 2 if tied else 1)]
+    if tied:  # a rule takes the same side at every such entry, which random signs seldom do
+        shifts += [abs(shifts[0]), abs(shifts[0]) * xp.sign(subject.x[span])]
+    shifts += [-shift for shift in shifts]
     try:
         seen = [line.claim.terms(line.direction, span, subject.near(s, span)) for s in shifts]
     except Outside:

@@ -86,7 +86,7 @@ def shortest_witness(inquiry: Inquiry, line: Line, witness: Reading, gap: float)
     precision, shortest, step, quietest = inquiry.precision, witness, witness.step, witness.sigma
     finest = witness
     grain = GRAINS.get(precision.format, 0.0)
-    if _is_piecewise_constant(line, witness, grain / 8):
+    if _is_piecewise_constant(line, witness, grain / 8 * max(witness.step / LONG, 1.0)):
         return None
     least = max(4 * SIGMAS * witness.floor / abs(gap), 64 * precision.shortest, grain)
     # If the shortest step that could show it does, the steps in between have nothing to add.

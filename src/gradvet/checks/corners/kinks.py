@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...formats import FLOAT64
 from ...measure.cells import Host
 from ...measure.claims import Claim, finite_claim
 from ...measure.readings import Reading, read
@@ -14,7 +15,7 @@ from ...measure.stencil import BACKWARD, CENTRAL, FORWARD, Stencil, differences
 from ...subject.port import Port
 from ...subject.subject import Outside, Subject
 from ...terms import Cause, Vector
-from ...vectors import host, indicator, peak, power_of_two
+from ...vectors import host, indicator, norm, peak, power_of_two
 from ..confirming.witness import LONG, SIGMAS
 from ..inquiry import Inquiry
 from ..numbers import elsewhere
@@ -142,6 +143,24 @@ def _outside_hull(inquiry: Inquiry, kinks: Host) -> Fault | None:
     return _wrong_tie(_sampled(inquiry, finite_claim(inquiry.subject, abs(claim.cotangent), claim), kinks))
 
 
+def _on_the_kinks(inquiry: Inquiry) -> Fault | None:
+    """Where f itself jumps, no slope is wrong."""
+    marked = indicator(inquiry.kinks, inquiry.subject.x)
+    fault = _outside_hull(inquiry, host(marked) > 0)
+    jumps = fault and does_not_shrink(inquiry.claim, inquiry.subject.everything, 8 * inquiry.nudges() * marked)
+    return None if jumps else fault
+
+
+def _on_the_twins(inquiry: Inquiry) -> Fault | None:
+    """Float64 can move a tie without passing other entries. Its fault counts if it has the same gradient there."""
+    twin = inquiry.of_twin
+    if twin is None or twin.kinks is None or not inquiry.precision.half or twin.precision.format is not FLOAT64:
+        return None
+    exact = twin.claim.gradient * indicator(twin.kinks, twin.subject.x)
+    own = twin.subject.vector(inquiry.claim.gradient) * indicator(twin.kinks, twin.subject.x)
+    return _on_the_kinks(twin) if norm(own - exact) < inquiry.standard.excusable * norm(exact) else None
+
+
 def clear_of_kinks(inquiry: Inquiry) -> Subject:
     """The function around a random point that is clear of the kinks. Raises Outside if it has no value there."""
     subject = inquiry.subject
@@ -175,8 +194,5 @@ def check(inquiry: Inquiry) -> None:
             inquiry.fail(there.fault)
         elif inquiry.exhausted(port) or (here.zero and not there.zero and here.bound < math.inf):
             here.norm, here.bound, here.zero = there.norm, there.bound, there.zero
-    marked = indicator(kinks, inquiry.subject.x)
-    fault = None if inquiry.outcome.faults else _outside_hull(inquiry, host(marked) > 0)
-    # Where f itself jumps, no slope is wrong.
-    if fault and not does_not_shrink(inquiry.claim, inquiry.subject.everything, 8 * inquiry.nudges() * marked):
+    if not inquiry.outcome.faults and (fault := _on_the_kinks(inquiry) or _on_the_twins(inquiry)):
         inquiry.fail(fault)

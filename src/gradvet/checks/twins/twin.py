@@ -91,7 +91,7 @@ def check(
         return settled
     with suppress(Outside):
         twin, other = Twin(inquiry, wide), verify(wide, [p for p in wide.inputs if p in rest], _standard(inquiry))
-        exact = inquiry.subject.vector(other.claim.gradient)
+        exact, inquiry.of_twin = inquiry.subject.vector(other.claim.gradient), other
         inquiry.outcome.unchecked |= other.outcome.unchecked
         if other.kinks is not None:
             set_aside(inquiry)

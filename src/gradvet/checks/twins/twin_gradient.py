@@ -16,6 +16,7 @@ from ...terms import Vector
 from ...vectors import at_least, at_most, finite_part, indicator, norm, peak, sample, total
 from ..confirming.allowance import entry_noise
 from ..confirming.confirm import examine
+from ..confirming.dust import is_dust
 from ..inquiry import Inquiry
 from ..noise import NOISE_MARGIN
 from ..outcome import Fault
@@ -27,6 +28,7 @@ from .twin_values import drift
 JITTERS, MORE_JITTERS = 4, 12  # nearby points at which an error must persist: at first, and to fail on that alone
 BLUR = 2.0  # an error whose effect over an entry's whole scale is below this many spacings is one that f cannot show
 FAST, FASTEST = 4.0, 64.0  # how many times within an entry's scale a dying slope falls by a factor of e
+SLIGHT = 1e-4  # in float32, a relative error that only the function's own differences can prove
 FEW = 0.25  # of an input's entries
 OUTLIER = 2.0  # one entry's error may be this many times that of the whole
 UNSEEN = 5.0  # an error must stand about this many times above the rounding noise to last at nearby points
@@ -158,6 +160,7 @@ class Twin:
         own = examine(inquiry, self._along(claim, port, suspect), inquiry.precision.step)
         if isinstance(own, Fault):
             return replace(own, exact=exact)
+        proven = proven and (inquiry.precision.half or (size > SLIGHT * norm(exact) and not is_dust(inquiry, port)))
         if not proven or not self._judged(claim, port, error, exact, MORE_JITTERS)[0]:
             return max(1.25 * whole + (NOISE_MARGIN + 1.5) * noise, accepted) + size
         if not self._is_borne_out(claim, port, error, suspect):
