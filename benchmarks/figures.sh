@@ -18,10 +18,12 @@ run score kernels --offset 7 --sealed --every 2 --checker torch-fast
 run jax_functions
 run scipy_derivatives
 run modules --samples 1
-run false_alarms --offset 110 --count 50000
+run false_alarms --offset 500 --count 50000
+run false_alarms --offset 600 --count 50000
 run honesty --every 6 --offset 7
 run causes operators --every 20 --offset 7
 run operators_blame --seed 100 --runs 40 --dtypes float32
 run speed --offset 7
 run distilgpt2
 run classic
+run calls

@@ -62,6 +62,12 @@ def test_many_entries_on_a_seam_of_the_second_derivative_in_forward_mode():
     assert check(lambda x: F.smooth_l1_loss(x, 0 * x.detach()), x, order=2, modes="forward").verdict != "fail"
 
 
+def test_runners_up_that_take_over_within_a_step():
+    x = torch.cat([torch.tensor([-8.75, -8.75, -8.6875, -8.5, -8.4375]), 4 * randn(120).clamp(min=-1.9)]).bfloat16()
+    f = seal(Case("", torch.min, (x,))).f
+    assert all(check(f, x, seed=seed).verdict != "fail" for seed in range(10))
+
+
 def test_a_median_may_share_its_gradient_among_a_tie():
     assert check(np.median, np.array([1.0, 2, 2, 2, 5]), grad=np.array([0, 1, 1, 1, 0]) / 3).verdict != "fail"
 

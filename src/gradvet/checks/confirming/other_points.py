@@ -99,16 +99,15 @@ def _is_steady(line: Line, near: tuple[Vector, Vector], gap: float) -> bool:
     )
 
 
-def _foretold(line: Line, within: tuple[Vector, Vector], step: float) -> float:
-    """The residual per unit step that the claim's own change along the line would give.
-
-    The stencil measures 7/6 of the mean slope within one step, less 1/6 of that between one step and two.
-    """
-    if (outer := slopes_near(line, step * OUTER)) is None:
-        return 0.0
-    return (7 * total(within[0] + within[1]) - sum(outer)) / 12 - total(
-        line.claim.terms(line.direction, line.port.span)
-    )
+def _changes_further_out(line: Line, witness: Reading, within: tuple[Vector, Vector], gap: float) -> bool:
+    """Whether the claim, steady as it is close by, changes enough within the stencil to give the residual."""
+    if not witness.analytic and witness.score < GROSS:  # a maximum's runners-up may take over
+        return max(map(abs, slopes_near(line, witness.step * 1.25) or [0.0])) > abs(gap) / 2
+    if witness.step < LONG or (outer := slopes_near(line, witness.step * OUTER)) is None:
+        return False
+    # The stencil measures 7/6 of the mean slope within one step, less 1/6 of that between one step and two.
+    foretold = (7 * total(within[0] + within[1]) - sum(outer)) / 12
+    return (foretold - total(line.claim.terms(line.direction, line.port.span))) / gap > 0.25
 
 
 def is_on_a_jump(inquiry: Inquiry, line: Line, witness: Reading) -> bool:
@@ -153,7 +152,7 @@ def wrong_nearby(inquiry: Inquiry, line: Line, witness: Reading, gap: float) -> 
     if (within := _terms_near(line, max(witness.step * GAUSS, precision.shortest))) is None:
         return None if witness.score > 10 * SIGMAS else Dismissed.REFUTED
     if _is_steady(line, within, gap):
-        if witness.step >= LONG and not line.stencil.side and _foretold(line, within, witness.step) / gap > 0.25:
+        if not line.stencil.side and _changes_further_out(line, witness, within, gap):
             return Dismissed.REFUTED
         if witness.step < COARSEST_GRAIN or witness.score > GROSS or witness.stencil.side:
             return True
