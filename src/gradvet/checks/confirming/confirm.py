@@ -19,6 +19,12 @@ from .witness import FINEST, GROSS, LONG, LONGEST, SIGMAS, Dismissed, is_slopele
 WORTH_REPEATING = 1.8  # a single reading's score from which the mean of several can reach SIGMAS
 
 
+def _blur(reading: Reading) -> float:
+    """Per unit step: the deviation, and its like for what unmoved outputs take off a residual."""
+    taken = abs(reading.numeric - reading.analytic) - abs(reading.residual)
+    return (reading.sigma + taken / SIGMAS) / reading.step
+
+
 def clearest(
     inquiry: Inquiry, line: Line, step: float, known: Reading | None = None, sharp: float = 0.0
 ) -> Reading | None:
@@ -38,7 +44,7 @@ def clearest(
             if best.score < WORTH_REPEATING and best.sigma < sharp * best.step:
                 return best
             other = line.at(best.step * factor)
-            if other is None or not other.sigma / other.step < 0.85 * best.sigma / best.step:
+            if other is None or not _blur(other) < 0.85 * _blur(best):
                 break
             if factor > 1 and other.rough and is_slopeless(other) and other.step > LONG:
                 break  # the step has left the function's features behind

@@ -87,7 +87,7 @@ class Twin:
         changes = (abs(there[port.span] - exact) for _, there in self.errors_nearby(claim, 2))
         change = xp.maximum(*changes) / xp.maximum(abs(exact), abs(error))
         rate = xp.clip(finite_part(change) / (2 * self.inquiry.precision.nudge), None, FASTEST)
-        spacing = math.sqrt(total(claim.grain) / subject.y.shape[0]) / claim.unit
+        spacing = math.sqrt(float(np.quantile(sample(claim.grain), 0.75))) / claim.unit  # a pole's outputs apart
         slope = finite_part(BLUR * spacing * rate / self.inquiry.scale(port))
         if not self.inquiry.precision.half:
             return xp.where(rate > FAST, slope, slope * min(subject.y.shape[0] / port.size, 1.0))
@@ -176,13 +176,16 @@ class Twin:
     def _is_borne_out(self, claim: Claim, port: Port, error: Vector, suspect: Vector) -> bool:
         """Whether the function's values follow the twin's, and not its own gradient.
 
-        Where they are too coarse to tell, only a few entries that are missing outright count.
+        Where they are too coarse to tell, an output for each entry vouches for the twin. With fewer, as in a loss,
+        only a few entries that are missing outright count.
         """
         for part in (suspect, error):
             if (
                 found := drift(self._along(claim, port, part), self.wide, part, self.inquiry.precision.step)
             ).is_telling:
                 return abs(found.share) < 0.5
+        if self.inquiry.subject.y.shape[0] >= port.size:
+            return True
         own, wrong = claim.gradient[port.span], indicator(suspect != 0, suspect)
         elsewhere = norm(error * indicator(own != 0, error))
         return total(wrong) <= max(FEW * port.size, 2) and not peak(own * wrong) and elsewhere < norm(suspect) / 2
