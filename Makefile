@@ -20,7 +20,7 @@ lint: $(DEV)/installed
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
 
-# Every figure of docs/figures.md but the field trial's and the GPU's. It takes about two hours.
+# Every figure of docs/figures.md but the field trial's and the GPU's. It takes about an hour and a half.
 figures: $(DEV)/installed
 	$(DEV)/bin/python -m pip install --quiet --disable-pip-version-check transformers
 	sh benchmarks/figures.sh $(DEV)/bin/python

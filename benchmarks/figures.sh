@@ -22,7 +22,7 @@ run false_alarms --offset 500 --count 50000
 run false_alarms --offset 600 --count 50000
 run honesty --every 6 --offset 7
 run causes operators --every 20 --offset 7
-run operators_blame --seed 100 --runs 40 --dtypes float32
+run operators_blame --seed 100 --runs 20 --frameworks torch --dtypes float32
 run speed --offset 7
 run distilgpt2
 run classic
