@@ -111,9 +111,9 @@ def check_infinite_entries(inquiry: Inquiry, gradient: Vector) -> None:
     subject = inquiry.subject
     if subject.x_is_finite or subject.finite is not None:
         return
+    limit = max(inquiry.standard.excusable, inquiry.rtol) * peak(finite_part(gradient))
     for port in subject.inputs:
         infinite, own = subject.xp.isinf(subject.x[port.span]), gradient[port.span]
-        limit = max(inquiry.standard.excusable, inquiry.rtol) * peak(finite_part(gradient))
         for place in sampled(infinite & ~(abs(own) <= limit), inquiry)[:1]:
             cause = Cause.REGION if math.isfinite(float(own[place])) else Cause.NON_FINITE
             detail = "the input is infinite here, and f does not depend on it"

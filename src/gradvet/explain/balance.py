@@ -68,7 +68,7 @@ def _glance(balances: Balances, lead: Lead, step: float) -> Host | None:
     """Each operator's share of the lead's gap, from two evaluations."""
     span, shift = lead.span, balances.vector(lead.direction) * step
     try:
-        ahead, behind = (balances.snap(balances.x[span] + sign * shift, span) for sign in (1, -1))
+        ahead, behind = (balances.near(sign * shift, span) for sign in (1, -1))
         change = balances(ahead, span) - balances(behind, span)
         claimed = balances.claimed(finite_part(ahead - behind), span) if balances.forward else 0.0
     except Outside:

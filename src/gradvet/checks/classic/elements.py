@@ -162,7 +162,7 @@ class ElementCheck:
         """A gradient on a kink is judged by those beside it, so they are checked first."""
         inquiry = self._doubts.inquiry
         with suppress(Outside):
-            self._check_beside(kinks.clear_of_kinks(self._doubts.inquiry))
+            self._check_beside(kinks.clear_of_kinks(inquiry))
         if not self.inquiry.outcome.faults:
             kinks.check(inquiry)
             for fault in inquiry.outcome.faults:

@@ -47,7 +47,8 @@ def _by_values(inquiry: Inquiry, wide: Subject, ports: list[Port]) -> list[Port]
     """The inputs whose float32 gradients the twin's values alone bear out, which spares its backward pass."""
     other = Inquiry(wide, inquiry.settings, "reverse", _standard(inquiry))
     other.begin(Claim(wide, wide.vector(inquiry.claim.cotangent), wide.vector(inquiry.claim.gradient)))
-    glance(other, [port for port in wide.inputs if port in set(ports)], inquiry.standard.rounding)
+    wanted = set(ports)
+    glance(other, [port for port in wide.inputs if port in wanted], inquiry.standard.rounding)
     for port in ports:
         inquiry.show(port, other.standings[port].bound * inquiry.claim.unit)
     return [port for port in ports if not inquiry.standings[port].zero and inquiry.reached(port, inquiry.aim)]
